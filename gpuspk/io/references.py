@@ -2,7 +2,8 @@
 
 import logging
 import unicodedata
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -86,7 +87,7 @@ def load_references(path: Path, uem: Path | None = None, with_uem: bool = True) 
     for file in _files(path, ".rttm"):
         for typed, turns in (read_rttm(file) or {file.stem: []}).items():
             name = file_id(typed)
-            key = "/".join([*file.relative_to(path).parent.parts, name]) if path.is_dir() else name
+            key = key_under(path, file, name)
             if key in found:
                 raise UserError(f"{file} and {found[key].path} both label {name!r}. Keep one of them.")
             spans = given.get(name)
@@ -110,19 +111,40 @@ def _files(path: Path, suffix: str) -> list[Path]:
     return files
 
 
+def key_under(root: Path, file: Path, name: str) -> str:
+    """`subfolder/name` for a file in the tree `root`, and `name` at its top or where `root` is the file itself."""
+    return "/".join([*file.relative_to(root).parent.parts, name])
+
+
+def match_references(references: Mapping[str, Reference], keys: Collection[str]) -> dict[str, Reference]:
+    """The labels of those recordings that have some, by their keys `name` or `subfolder/name`.
+
+    Under another key, labels count only if no other recording and no other labels have their file id.
+    """
+    exact, by_id = {file_id(key): found for key, found in references.items()}, defaultdict(list)
+    for found in references.values():
+        by_id[found.name].append(found)
+    ids = {key: file_id(key.rpartition("/")[2]) for key in keys}
+    uses, matched = Counter(ids.values()), {}
+    for key, name in ids.items():
+        named = by_id[name]
+        if file_id(key) in exact:
+            matched[key] = exact[file_id(key)]
+        elif len(named) == uses[name] == 1:
+            matched[key] = named[0]
+        elif len(named) > 1 and "/" not in key:
+            first, second, *_ = named
+            raise UserError(f"{first.path} and {second.path} both label {key!r}. Name the folder of the right one.")
+    return matched
+
+
 def find_reference(references: Mapping[str, Reference], name: str) -> Reference | None:
-    """The recording called `name` or `subfolder/name`: by that key, or else the only one with that file id."""
-    if name in references:
-        return references[name]
-    named = [found for found in references.values() if found.name == file_id(name.rpartition("/")[2])]
-    if len(named) > 1 and "/" not in name:
-        raise UserError(f"{named[0].path} and {named[1].path} both label {name!r}. Name the folder of the right one.")
-    return named[0] if len(named) == 1 else None
+    return match_references(references, [name]).get(name)
 
 
 def load_reference(path: Path, name: str, uem: Path | None = None) -> Reference:
     """The labels of the input called `name`, from an RTTM file or a folder of them."""
     references = load_references(path, uem)
-    if reference := find_reference(references, name):
+    if reference := match_references(references, [name]).get(name):
         return reference
     raise UserError(f"{path} has no labels with the file id {file_id(name)!r}. {suggestion(name, references)}")

@@ -1,5 +1,6 @@
 """Find each person's audio: in recordings of them alone, or in labelled recordings of meetings."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -16,13 +17,17 @@ from gpuspk.io.bank import Bank
 from gpuspk.io.enrolment import find_enrolments, find_photo
 from gpuspk.io.names import is_unknown, name_key, suggestion
 from gpuspk.io.paths import files_under, input_name, is_audio, is_meeting
-from gpuspk.io.references import find_reference, load_references
+from gpuspk.io.references import Reference, file_id, key_under, load_references, match_references
 from gpuspk.io.timeline import Turn
+from gpuspk.io.transcripts import read_labels
+
+log = logging.getLogger(__name__)
 
 LONGEST_MINUTES = 60  # of a recording that is enrolled whole
 LABELLED_SECONDS = 180.0  # the most that is taken of one person from one labelled recording
 MARGIN = 0.1  # seconds that solo speech keeps from anyone else's
 BLOCK = 10.0  # seconds
+CAPTIONS = (".vtt", ".srt")
 
 
 class Source(NamedTuple):
@@ -36,6 +41,8 @@ class Source(NamedTuple):
 
 def read_clip(path: Path) -> Tensor:
     """A whole recording (samples)."""
+    if is_meeting(path):
+        raise UserError(f"{path} is a meeting file. To enrol from it, give its labels with --rttm.")
     blocks = []
     for block in (audio := open_audio(path)).mono_blocks(60):
         blocks.append(block)
@@ -68,7 +75,7 @@ def labelled_sources(
         raise UserError("With --rttm the labels give the names. To enrol one label under --name, pick it with --voice.")
     if voice and name is None and is_unknown(voice):
         raise UserError(f"Say who {voice} is with --name.")
-    recordings = [file for path in paths for file in (filter(is_audio, files_under(path)) if path.is_dir() else [path])]
+    recordings = _recordings(paths)
     if voice and is_unknown(voice) and len(recordings) > 1:
         raise UserError(f"{voice} is another person in each recording. Give one recording at a time.")
     sources, seen = [], set()
@@ -105,24 +112,44 @@ def solo_spans(turns: Sequence[Turn], speaker: str) -> list[tuple[float, float]]
     return sorted(kept)
 
 
-def _labelled(recordings: Sequence[Path], labels: Path, asked: set[Path]) -> Iterator[tuple[Path, Sequence[Turn]]]:
-    """Each recording with its turns. One that was `asked` for by name must have some."""
-    from gpuspk.io.transcripts import read_labels
+def _recordings(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each recording among `paths` or in their trees, with the key by which its labels are found."""
+    recordings = {
+        file: key_under(path, file, input_name(file))
+        for path in paths
+        for file in (filter(is_audio, files_under(path)) if path.is_dir() else [path])
+    }
+    if not recordings:
+        raise UserError("There is no recording for --rttm to label. After the bank, give some or a folder of them.")
+    firsts: dict[str, Path] = {}
+    for file, key in recordings.items():
+        if not (first := firsts.setdefault(key, file)).parent.samefile(file.parent):
+            raise UserError(
+                f"{first} and {file} have one file id, so their labels cannot be told apart. "
+                "Give a folder that holds both, with labels in the same subfolders, or one at a time."
+            )
+    return recordings
 
-    files = list(files_under(labels)) if labels.is_dir() else [labels]
-    captions = {file.stem.casefold(): file for file in files if file.suffix.lower() in (".vtt", ".srt")}
+
+def _labelled(recordings: dict[Path, str], labels: Path, asked: set[Path]) -> Iterator[tuple[Path, Sequence[Turn]]]:
+    """Each recording with its turns. One that was `asked` for by name must have some."""
+    files = files_under(labels) if labels.is_dir() else [labels]
+    names = {file: file_id(file.stem.removesuffix(".transcript")) for file in files if file.suffix.lower() in CAPTIONS}
+    if labels in names and len(recordings) == 1:  # Teams and Zoom name a transcript unlike its recording
+        yield next(iter(recordings)), read_labels(labels)
+        return
+    captions = {key_under(labels, file, name): Reference(name, file, ()) for file, name in names.items()}
     has_rttm = not captions or any(file.suffix.lower() == ".rttm" for file in files)
     references = load_references(labels, with_uem=False) if has_rttm else {}
-    for path in recordings:
-        stem = input_name(path)
-        caption = captions.get(stem.casefold()) or captions.get(f"{stem.casefold()}.transcript")
-        if reference := find_reference(references, stem):
-            yield path, reference.turns
-        elif caption or (captions and labels.is_file() and len(recordings) == 1):
-            yield path, read_labels(caption or labels)
-        elif path in asked:
-            ids = [reference.name for reference in references.values()] + [file.stem for file in captions.values()]
-            raise UserError(f"{labels} has no labels for the file id {stem!r} of {path}. {suggestion(stem, ids)}")
+    matched = match_references(captions, keys := recordings.values()) | match_references(references, keys)
+    for path, key in recordings.items():
+        if found := matched.get(key):
+            yield path, read_labels(found.path) if found.path in names else found.turns
+        elif path in asked or not matched:
+            hint = suggestion(key, [*references, *captions])
+            raise UserError(f"{labels} has no labels for the file id {key!r} of {path}. {hint}")
+        else:
+            log.warning("%s is left out, having no labels in %s.", path, labels)
 
 
 def _cut(path: Path, spans: Sequence[Sequence[tuple[float, float]]]) -> list[Tensor]:

@@ -11,7 +11,7 @@ from typing import Any
 from gpuspk import limits
 from gpuspk.errors import UserError
 from gpuspk.io.names import suggestion
-from gpuspk.io.references import Reference, file_id, find_reference, load_references
+from gpuspk.io.references import Reference, file_id, load_references, match_references
 from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.pipelines.score_frames import RATES, file_counts, scored_name, timeline_counts
 
@@ -110,11 +110,7 @@ class Scores:
 
 def _pair(truths: dict[str, Reference], guesses: dict[str, Reference], hypothesis: Path) -> dict[str, Reference]:
     """The result for each labelled recording that has one."""
-    pairs = {}
-    for key in truths:
-        guess = find_reference(guesses, key)
-        if guess and (key in guesses or sum(truth.name == guess.name for truth in truths.values()) == 1):
-            pairs[key] = guess
+    pairs = match_references(guesses, truths)
     if not pairs and (hypothesis.is_dir() or any(guess.turns for guess in guesses.values())):
         raise UserError(
             f"No file id in {hypothesis} is in the reference. It has {next(iter(guesses))!r}. "
@@ -123,7 +119,8 @@ def _pair(truths: dict[str, Reference], guesses: dict[str, Reference], hypothesi
     if not hypothesis.is_dir() and not (pairs and [*guesses] == [file_id(hypothesis.stem)]):
         # One RTTM for a whole set has no way to list a recording in which it found no speech.
         pairs = {key: pairs.get(key) or Reference(truth.name, hypothesis, ()) for key, truth in truths.items()}
-    if spare := [key for key, guess in guesses.items() if guess.turns and guess not in pairs.values()]:
+    used = {(guess.path, guess.name) for guess in pairs.values()}
+    if spare := [key for key, guess in guesses.items() if guess.turns and (guess.path, guess.name) not in used]:
         log.warning("Left out, having no reference: %s.", ", ".join(spare))
     return pairs
 

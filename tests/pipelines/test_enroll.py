@@ -9,7 +9,7 @@ from gpuspk.constants import RATE
 from gpuspk.io.rttm import read_rttm, write_rttm
 from gpuspk.io.timeline import Turn
 from gpuspk.pipelines.enroll_sources import MARGIN, solo_spans
-from tests.talk import bank_of, conversation, hiss, saved, voice, who
+from tests.talk import PEOPLE, bank_of, conversation, hiss, saved, voice, who
 
 SAMPLES, ROWS = conversation(("Cori", 12), ("John", 12), ("Cori", 8), ("John", 8))
 
@@ -58,6 +58,25 @@ def test_labels_enrol_the_named_and_pass_over_the_rest(tmp_path):
     brief, cori = gpuspk.enroll(bank, [meeting], labels=tmp_path / "m.rttm")
     assert (brief.added, cori.warnings, [speaker.name for speaker in bank.speakers]) == (False, (), ["Cori"])
     assert bank.get("Cori").seconds == pytest.approx(20, abs=0.01)
+
+
+@pytest.mark.parametrize("suffix", ["rttm", "transcript.vtt"])
+def test_recordings_of_one_name_each_get_their_own_labels(tmp_path, suffix):
+    bank, calls = bank_of(tmp_path / "bank"), tmp_path / "calls"
+    files = [saved(calls / name / "the call.wav", voice(name, "talk")[: 4 * RATE]) for name in PEOPLE[:3]]
+    for name in PEOPLE[:2]:
+        rttm, vtt = f"SPEAKER the_call 1 0 4 <NA> <NA> {name}", f"WEBVTT\n\n00:00.000 --> 00:04.000\n<v {name}>Hi"
+        (calls / name / f"the call.{suffix}").write_text(rttm if suffix == "rttm" else vtt)
+    for paths, labels, message in [
+        (files, calls / "Cori", "cannot be told apart"),
+        ([calls], calls / "Cori", "has no labels for"),
+        (files[:1], calls, "both label"),
+    ]:
+        with pytest.raises(gpuspk.UserError, match=message):
+            gpuspk.enroll(bank, paths, labels=labels)
+    gpuspk.enroll(bank, [calls], labels=calls)
+    origins = [[clip.origin for clip in speaker.clips] for speaker in bank.speakers]
+    assert origins == [[f"{files[0]} (Cori)"], [f"{files[1]} (John)"]]
 
 
 def test_a_room_on_one_connection_is_reported(tmp_path):
