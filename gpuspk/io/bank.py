@@ -24,13 +24,13 @@ from gpuspk.constants import RATE
 from gpuspk.errors import UserError
 from gpuspk.io.manifest import Clip, Manifest, Speaker, digest, read_manifest, write_manifest
 from gpuspk.io.names import clean_name, name_key, suggestion
-from gpuspk.io.paths import atomic, is_junk, printable, write_text
+from gpuspk.io.paths import MANIFEST, atomic, is_junk, printable, write_text
 from gpuspk.io.photos import small_photo
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-MANIFEST, LOCK, PHOTO, MEMBERS = "bank.json", ".lock", "photo.jpg", "members.txt"
+LOCK, PHOTO, MEMBERS = ".lock", "photo.jpg", "members.txt"
 HEX = "[0-9a-f]" * 12  # an id, as a glob
 
 

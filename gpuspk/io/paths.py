@@ -19,6 +19,7 @@ AUDIO_SUFFIXES = frozenset(
     | {".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm", ".wmv"}
 )
 LISTEN_ENDING = ".listen.flac"
+MANIFEST, BANK_AUDIO = "bank.json", ("people", "noise")
 MEETING_SUFFIXES = frozenset({".yaml", ".yml"})
 IMAGE_SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 JUNK_NAMES = frozenset({"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "lost+found"})
@@ -45,7 +46,7 @@ def is_image(path: Path) -> bool:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """Every file in a tree, sorted, without junk. Links are followed, but no folder is entered twice."""
+    """Every file in a tree, sorted, without junk or a bank's clips. Links are followed, but into no folder twice."""
 
     def warn(error: OSError) -> None:
         log.warning("%s is passed over: %s.", error.filename, str(error.strerror).lower())
@@ -57,7 +58,8 @@ def files_under(folder: Path) -> list[Path]:
                 folders.clear()
                 continue
             seen.add(real)
-            folders[:] = sorted(name for name in folders if not is_junk(Path(name)))
+            kept = set(folders).difference(BANK_AUDIO if MANIFEST in files else ())
+            folders[:] = sorted(name for name in kept if not is_junk(Path(name)))
             roots += [path for name in folders if (path := Path(parent, name)).is_symlink()]
             found += [Path(parent, name) for name in files if not is_junk(Path(name))]
     return sorted(found)

@@ -38,6 +38,7 @@ def test_an_enrolment_folder_as_people_keep_it(tmp_path):
     )
     make(tmp_path, "Ann.WAV", "Ann.m4a", "ann.JPG", "Dr. Bo/1.wav", "Dr. Bo/old/2.mp3", "Dr. Bo/._1.wav")
     make(tmp_path, "Dr. Bo/IMG_7.png", "J. Cy.flac", "Di/a.wav", "Di/1.jpg", "Di/2.jpg")
+    make(tmp_path, "bank/bank.json", "bank/people/0a/1b.wav", "bank/noise/2c.wav")
     found = {e.name: ([path.name for path in e.audio], e.photo and e.photo.name) for e in find_enrolments(tmp_path)}
     assert found == {
         "Ann": (["Ann.WAV", "Ann.m4a"], "ann.JPG"),
