@@ -27,6 +27,7 @@ UNITS = {
     "mm": 1e-3,
 }
 HEADING = re.compile(rf"[#\s]*(.*?)(?:[\s_/(\[]+({'|'.join(UNITS)}|id|name)[)\]]?)?\s*", re.DOTALL)
+GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}(?:[.,]\d{3})+")  # as thousands are written, and three decimals too
 MISSING = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 TITLE_LINES = 30  # how far down the header may lie
 
@@ -55,11 +56,17 @@ class Table:
         """A column in seconds or metres. With `blanks`, empty cells and an absent column are NaN."""
         cells = self.columns.get(column, [""] * len(self.lines))
         scale, values = self.scales.get(column, 1), []
-        points = any("." in cell and "," not in cell for cell in cells)
+        marked = [cell for cell in cells if "." in cell or "," in cell]
+        mixed = len({cell.rfind(".") > cell.rfind(",") for cell in marked}) > 1
+        doubtful = mixed or (scale == UNITS["mm"] and all(map(GROUPED.fullmatch, marked)))
         for row, cell in enumerate(cells):
-            if points and "," in cell and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell):
-                raise self.error(row, f"`{column}` mixes points and commas, so {cell!r} is ambiguous. Use one kind.")
-            value = parse_number(cell) * scale
+            if doubtful and GROUPED.fullmatch(cell):
+                raise self.error(
+                    row,
+                    f"in `{column}`, {cell!r} is ambiguous. Save numbers without thousands separators, "
+                    "and with one kind of decimal mark.",
+                )
+            value = parse_number(cell) * (1 if ":" in cell else scale)
             if not abs(value) <= limits.SECONDS and not (blanks and cell.casefold() in MISSING):
                 raise self.error(
                     row,

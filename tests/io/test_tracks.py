@@ -22,6 +22,8 @@ SAVED = {
     "headings": CLEAN.replace(HEADER, " Time (s) , PERSON ID,X [m], y_m"),
     "units": "time (ms),person,x (cm),y\n0,Zoë,150,2\n0,B,300,-4.25\n1000,Zoë,250,2\n1000,B,300,-4.25",
     "clock": CLEAN.replace("\n1,", "\n0:00:01,"),
+    "clock under a unit": CLEAN.replace("\n1,", "\n0:01,").replace("time", "time (min)"),
+    "decimal millimetres": "time,person,x (mm),y\n0,Zoë,1500.000,2\n0,B,3000,-4.25\n1,Zoë,2500.000,2\n1,B,3000,-4.25",
     "other columns": "note,y,x,,person,time\n"
     + "\n".join(f'"a, b",{y},{x},,{p},{t}' for t, p, x, y in (r.split(",") for r in ROWS)),
     "title and blank rows": "Monday; room 2,,,\n,,,\n\n" + CLEAN.replace("\n", "\n\n,,,\n") + "# checked\n",
@@ -57,6 +59,9 @@ MISTAKES = {
     "line 4: `x` is 'left'": CLEAN.replace("2.5", "left"),
     "line 3: `person` is empty": CLEAN.replace("B", ""),
     "line 6.*'1,250' is ambiguous": CLEAN + '0.5,B,"1,250",2',
+    "line 3.*'1.200' is ambiguous": "time;person;x;y\n0,5;A;1;1\n1.200;A;2;2",
+    "line 3.*'1,200' is ambiguous": 'time (ms),person,x,y\n500,A,1,1\n"1,200",A,2,2',
+    "line 2.*'1.500' is ambiguous": "time;person;x (mm);y (mm)\n0;A;1.500;900",
     "line 6: 'B' is in two places": CLEAN + "1,B,0,0",
     "positions of 0 people": HEADER,
     "positions of 257 people": HEADER + "".join(f"\n0,{i},1,1" for i in range(limits.POSITIONS + 1)),
