@@ -1,5 +1,6 @@
 """Fill the frozen `Settings` from Hydra overrides, config groups and a saved config."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterable, Mapping
@@ -16,6 +17,7 @@ from gpuspk.settings import Settings
 
 OVERRIDE = re.compile(r"(\+{0,2})([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
 TEXT = (str, str | None, Path, Path | None)  # such settings are taken as typed, since they may be names or paths
+VALUES = "Write a number such as 0.5, true, false, null or a list such as [1,2]."
 
 
 def load_settings(*overrides: str, config: str | Path | None = None, config_dir: str | Path | None = None) -> Settings:
@@ -38,8 +40,9 @@ def compose(
 
     groups: dict[str, dict[str, Path]] = {}
     for folder in filter(None, (conf.__path__[0], config_dir)):
-        for file in sorted(Path(folder).absolute().glob("*/*.yaml")):
-            groups.setdefault(file.parent.name, {})[file.stem] = file
+        for file in sorted(Path(folder).absolute().glob("*/*")):
+            if file.suffix.lower() in (".yaml", ".yml"):
+                groups.setdefault(file.parent.name, {})[file.stem] = file
 
     saved = _read(Path(config)) if config else {}
     chosen = {key: option for key, option in fallback.items() if key not in saved}
@@ -56,6 +59,8 @@ def compose(
         _check_key(key, f"{override}: ")
         if setting_types().get(key) in TEXT:
             texts[key] = None if value == "null" else value
+        elif "," in value and not value.lstrip().startswith(("[", "{")):  # Hydra would offer --multirun
+            raise UserError(f"{key}={value} cannot be read. {VALUES}")
         else:
             values.append(f"++{key}={value}")
     for key, choice in chosen.items():
@@ -66,12 +71,11 @@ def compose(
     choices = [f"+method@_global_='{chosen.pop('method')}'"] if "method" in chosen else []
     choices += [f"+{key}='{choice}'" for key, choice in chosen.items()]
     tree = _hydra(groups, saved, choices + values)
+    tree = {k: v for k, v in tree.items() if v is not None or k in setting_types()}  # less headings with no keys
     for key, text in texts.items():
-        *sections, leaf = key.split(".")
-        branch = tree
-        for section in sections:
-            branch = branch.setdefault(section, {})
-        branch[leaf] = text
+        section, _, leaf = key.rpartition(".")
+        if isinstance(branch := tree.setdefault(section, {}) if section else tree, dict):  # else it is refused below
+            branch[leaf] = text
     return _validate(tree, ", ".join(str(source) for source in (config, config_dir) if source))
 
 
@@ -102,12 +106,10 @@ def _on_gpu(device: str) -> bool:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    import yaml
+    """Values stay text until `_validate` knows their types."""
+    from gpuspk.io.yaml_file import read_yaml
 
-    try:
-        saved = yaml.safe_load(path.read_bytes()) or {}
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML. Mend it: {error}") from error
+    saved = read_yaml(path) or {}
     if not isinstance(saved, dict):
         raise UserError(f"{path} holds no settings. Write `key: value` lines, as --print-config shows them.")
     return saved
@@ -126,22 +128,22 @@ def _hydra(groups: dict[str, dict[str, Path]], saved: dict[str, Any], overrides:
     callers = GlobalHydra.instance().hydra  # set when the caller is a Hydra app itself
     GlobalHydra.instance().clear()
     try:
-        ConfigStore.instance().store("gpuspk_settings", {"defaults": ["_self_"]} | saved)
         # Hydra parses the names of its config folder and of the working one, so it gets a plainly named folder.
         with TemporaryDirectory() as folder, chdir(folder) if "${" in str(Path.cwd()) else nullcontext():
+            ConfigStore.instance().store("gpuspk_settings", {"defaults": ["_self_"]} | saved)
             for group, files in groups.items():
                 Path(folder, group).mkdir()
                 for file in files.values():
-                    shutil.copyfile(file, Path(folder, group, file.name))
+                    shutil.copyfile(file, Path(folder, group, f"{file.stem}.yaml"))
             with hydra.initialize_config_dir(folder, version_base="1.3"):
                 tree = hydra.compose("gpuspk_settings", overrides)
         return OmegaConf.to_container(tree, resolve=True)  # type: ignore[return-value]
     except OverrideParseException as error:
-        raise UserError(
-            f"{error.override.lstrip('+')} cannot be read. Write a number, true, false, null or a list such as [1,2]."
-        ) from error
+        raise UserError(f"{error.override.lstrip('+')} cannot be read. {VALUES}") from error
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-        raise UserError(f"The settings cannot be put together. Mend this: {error.__cause__ or error}") from error
+        problem = str(error.__cause__ or error).partition("Config search path")[0].strip()
+        problem = problem.replace(f"{Path(folder).resolve()}{os.sep}", "")  # leaves GROUP/CHOICE.yaml
+        raise UserError(f"The settings cannot be put together. Mend this: {problem}") from error
     finally:
         GlobalHydra.instance().hydra = callers
 
@@ -176,5 +178,9 @@ def _validate(tree: dict[str, Any], files: str) -> Settings:
             raise cause from None
         key = ".".join(map(str, first["loc"]))
         if any(name.startswith(f"{key}.") for name in setting_types()):
-            raise UserError(f"{key} is a section. Set one of its keys, which --print-config lists.") from None
-        raise UserError(f"{key}={first['input']} does not fit. {first['msg']}.") from None
+            raise UserError(
+                f"{key} is a section. Set one of its keys, which --print-config lists, "
+                f"or give the --config-dir that holds {key}/{first['input']}.yaml."
+            ) from None
+        remedy = "Write a list, in square brackets" if first["type"] == "tuple_type" else first["msg"]
+        raise UserError(f"{key}={first['input']} does not fit. {remedy}.") from None

@@ -54,6 +54,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise UserError(f"method={self.method} is not a method. Use {' or '.join(METHODS)}.")
+        if abs(self.seed) >= 2**62:
+            raise UserError(f"seed={self.seed} is too large. Use at most 18 digits.")
 
 
 DEFAULTS = Settings()

@@ -19,7 +19,7 @@ class GmmSettings:
     def __post_init__(self) -> None:
         if not 1 <= self.components <= COMPONENTS:
             raise UserError(f"gmm.components must lie between 1 and {COMPONENTS}, not {self.components}.")
-        if not (self.iterations >= 0 and self.tolerance >= 0 and 0 <= self.added_variance < float("inf")):
-            raise UserError("gmm.iterations, gmm.tolerance and gmm.added_variance must be 0 or more.")
+        if not all(0 <= value < float("inf") for value in (self.iterations, self.tolerance, self.added_variance)):
+            raise UserError("gmm.iterations, gmm.tolerance and gmm.added_variance must be finite, and 0 or more.")
         if not 0 <= self.variance_floor <= 1:
             raise UserError(f"gmm.variance_floor must lie between 0 and 1, not {self.variance_floor}.")

@@ -1,5 +1,6 @@
 """Settings of the default method for voices."""
 
+import math
 from dataclasses import dataclass, field
 
 from gpuspk.errors import UserError
@@ -24,6 +25,8 @@ class VoiceSettings:
     def __post_init__(self) -> None:
         if self.count is not None and not 1 <= self.count <= MOST_VOICES:
             raise UserError(f"voice.count={self.count} must lie between 1 and {MOST_VOICES}.")
+        if not math.isfinite(self.split):
+            raise UserError(f"voice.split={self.split} must be a finite number.")
 
 
 @dataclass(frozen=True)
@@ -37,3 +40,5 @@ class NamingDecision:
     def __post_init__(self) -> None:
         if not 0 <= self.pause <= 10:
             raise UserError(f"naming.pause={self.pause} must lie between 0 and 10 seconds.")
+        if not (math.isfinite(self.speech_threshold) and math.isfinite(self.unknown_threshold)):
+            raise UserError("naming.speech_threshold and naming.unknown_threshold must be finite numbers.")

@@ -47,14 +47,33 @@ def test_printed_settings_read_back_and_yield_to_overrides(tmp_path):
     assert undone == Settings(device="cpu", gmm=settings.gmm)
 
 
+def test_a_config_as_people_type_it(tmp_path):
+    text = "seed:\xa0010\nvoice:\n  # count: 4\nnaming:\nlive: {recordings: 2024-01-05}\ngmm: {tolerance: 1e-2}\n"
+    typed = load_settings("voice.background=x", "voice.count=2", config=write(tmp_path / "mine.yaml", text))
+    assert typed == load_settings(
+        "seed=10", "live.recordings=2024-01-05", "gmm.tolerance=0.01", "voice.background=x", "voice.count=2"
+    )
+
+
+@pytest.mark.parametrize("value", ["nan", "inf", "-inf"])
+def test_every_number_must_be_finite(value):
+    for key in (key for key, kind in setting_types().items() if kind is float):
+        section, leaf = key.split(".")
+        with pytest.raises(UserError, match=key):
+            replace(getattr(Settings(), section), **{leaf: float(value)})
+
+
 def test_own_groups_in_a_folder_of_any_name(tmp_path, monkeypatch):
     folder = tmp_path / "José ${ (a=b, c"
     write(folder / "method/mine.yaml", "defaults: [paper, _self_]\nseed: 4\ngmm: {components: 8}\n")
-    write(folder / "gmm/big.yaml", "components: 2048\n")
+    write(folder / "gmm/big.yml", "components: 2048\n")
+    write(folder / "gmm/bad.yaml", "components: [\n")
     monkeypatch.chdir(folder)
     mine = load_settings("method=mine", config_dir=".")
     assert (mine.method, mine.seed, mine.gmm.components) == ("paper", 4, 8)
     assert load_settings("gmm=big", "method=mine", config_dir=folder).gmm.components == 2048
+    with pytest.raises(UserError, match=r'in "gmm.bad\.yaml", line 2'):
+        load_settings("gmm=bad", config_dir=folder)
 
 
 @pytest.mark.parametrize(
@@ -66,8 +85,11 @@ def test_own_groups_in_a_folder_of_any_name(tmp_path, monkeypatch):
         ("method=papr", "default or paper"),
         ("seed=many", "seed=many does not fit"),
         ("seed=(1", "cannot be read"),
-        ("seed=1,2", "seed=1,2"),
-        ("gmm=4", "gmm is a section"),
+        ("naming.pause=0,5", "0,5 cannot be read.*0.5"),
+        ("seed=99999999999999999999", "too large"),
+        ("sweep.vary=naming.pause", "square brackets"),
+        ("gmm=small", "gmm is a section.*--config-dir"),
+        ("voice=4 voice.background=x", "voice is a section"),
         ("sizes.block_seconds=0", "must lie between"),
         ("executor.address=head:6379", "executor=ray"),
         ("paper", "KEY=VALUE"),
@@ -75,7 +97,7 @@ def test_own_groups_in_a_folder_of_any_name(tmp_path, monkeypatch):
 )
 def test_a_bad_override_is_explained(override, message):
     with pytest.raises(UserError, match=message):
-        load_settings(override)
+        load_settings(*override.split())
 
 
 @pytest.mark.parametrize(
@@ -83,7 +105,8 @@ def test_a_bad_override_is_explained(override, message):
     [
         ("gmm:\n  componets: 4\n", "Did you mean gmm.components"),
         ("gmm.components: 4\n", "nested keys"),
-        ("gmm: [\n", "not valid YAML"),
+        ("gmm: [\n", "line 2"),
+        ("gmm: {components: 4}\ngmm: {iterations: 4}\n", "`gmm` is given twice"),
         ("method=paper\n", "holds no settings"),
     ],
 )
