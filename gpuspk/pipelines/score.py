@@ -60,11 +60,13 @@ def scored_spans(reference: Reference, collar: float = 0.0, skip_overlap: bool =
         raise UserError(f"The collar is {collar}. Give the seconds to leave out on each side, such as 0.25.")
     from pyannote.core import Segment
     from pyannote.core import Timeline as Spans
-    from pyannote.metrics.utils import UEMSupportMixin
 
     whole = Spans([Segment(*span) for span in reference.uem or [(0.0, 2.0 * limits.SECONDS)]]).support()
-    spans = UEMSupportMixin().extrude(whole, _annotation(reference.turns), 2 * collar, skip_overlap)
-    return [(span.start, span.end) for span in spans]
+    truth = _annotation(reference.turns)
+    left_out = [Segment(time - collar, time + collar) for turn in truth.itersegments() for time in turn]
+    if skip_overlap:
+        left_out += truth.get_overlap()
+    return [(span.start, span.end) for span in Spans(left_out).gaps(whole)]
 
 
 def score_turns(reference: Reference, turns: Sequence[Turn], collar: float = 0.0, skip_overlap: bool = False) -> Score:
