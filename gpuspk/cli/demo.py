@@ -1,32 +1,29 @@
 """`gpuspk demo`."""
 
-import logging
 import shlex
 from pathlib import Path
 
 from gpuspk.cli.options import OutDir
 from gpuspk.cli.table import print_table
+from gpuspk.errors import UserError
 from gpuspk.settings import Settings
-
-log = logging.getLogger(__name__)
 
 
 def command(settings: Settings, out: OutDir = Path("gpuspk-demo")) -> None:
     """Enrol four synthetic voices, simulate a meeting of them and tell who spoke when. Needs no network."""
-    from gpuspk.io.results import write_results
+    from gpuspk.batch.archive import identify_archive
+    from gpuspk.io.results import read_timeline
     from gpuspk.pipelines.demo import NAME, SEATS, prepare_demo
-    from gpuspk.pipelines.identify import identify
     from gpuspk.pipelines.score import score
-    from gpuspk.report.page import write_report
 
     bank, meeting = prepare_demo(out, settings)
-    log.info("Tracking and identifying")
-    timeline, results = identify(bank, meeting, settings, list(SEATS)), out / "results"
-    write_results(timeline, results, settings)
-    report = write_report(timeline, bank, results)
+    results = out / "results"
+    if failure := identify_archive(bank, [meeting], results, settings, list(SEATS), force=True).failures.get(meeting):
+        raise UserError(failure)
+    timeline, report = read_timeline(results / f"{NAME}.json", positions=False), results / f"{NAME}.html"
     figures = score(meeting.parent / "reference", results / f"{NAME}.rttm").figures()
 
-    rows = [(f"{turn.start:.1f}", f"{turn.end:.1f}", turn.speaker) for turn in sorted(timeline.turns)]
+    rows = [(f"{turn.start:.1f}", f"{turn.end:.1f}", turn.speaker) for turn in timeline.turns]
     print_table(("start, s", "end, s", "speaker"), rows, ">><")
     print(
         f"\nIdentification error {figures['identification_error']:.1f}%, DER {figures['der']:.1f}% "
