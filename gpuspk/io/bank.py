@@ -92,7 +92,8 @@ class Bank:
         if attendees is None:
             return self.speakers
         known = {name_key(speaker.name).replace(",_", ","): speaker for speaker in self.speakers}
-        parts = [part.strip() for name in attendees for part in name.split(",") if part.strip()]
+        listed = attendees if isinstance(attendees, str) else ",".join(attendees)
+        parts = [part.strip() for part in listed.split(",") if part.strip()]
         chosen = set()
         while parts:
             runs = ((count, name_key(",".join(parts[:count]))) for count in range(min(len(parts), 5), 0, -1))

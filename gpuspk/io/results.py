@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import is_dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -36,9 +37,9 @@ def check_result_path(path: Path) -> None:
         raise UserError(f"{path} is not a result of gpuspk, and would be overwritten. Choose another output folder.")
 
 
-def write_results(timeline: Timeline, out_dir: Path, settings: Settings) -> list[Path]:
+def write_results(timeline: Timeline, out_dir: str | PathLike, settings: Settings) -> list[Path]:
     """Write each file atomically, the JSON last, and return their paths. Voiceprints stay out: results get shared."""
-    rttm, frames, tracks, result = (out_dir / f"{timeline.name}.{end}" for end in ENDINGS)
+    rttm, frames, tracks, result = (Path(out_dir, f"{timeline.name}.{end}") for end in ENDINGS)
     check_result_path(result)
     timeline = replace(timeline, turns=tuple(sorted(map(_rounded, timeline.turns), key=_order)))
     write_rttm(rttm, timeline.name, timeline.turns)
@@ -100,9 +101,9 @@ def _one_entry_a_line(content: dict[str, Any]) -> str:
     return dump(content, 0) + "\n"
 
 
-def read_timeline(path: Path, positions: bool = True) -> Timeline:
+def read_timeline(path: str | PathLike, positions: bool = True) -> Timeline:
     """The timeline in `NAME.json`. Its positions, which need torch, are those of the frames' middles."""
-    text = read_text(path)
+    text = read_text(Path(path))
     try:
         content = json.loads(text)
         if content["format"] == FORMAT and content["version"] <= VERSION:

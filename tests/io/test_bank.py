@@ -84,6 +84,7 @@ def test_colliding_and_reserved_names_are_refused(bank, name):
 def test_accents_in_either_encoding_are_one_person_and_commas_survive_splitting(bank):
     assert bank.add("Jose\u0301, Jr.", [clip(8)]).id == bank.add("José, Jr.", [clip(9)]).id
     assert [speaker.name for speaker in bank.select(["José", "Jr.", "Mary_Ann"])] == ["Mary Ann", "José, Jr."]
+    assert bank.select("Bo, Mary Ann") == bank.speakers[:2]
     with pytest.raises(UserError, match="Did you mean 'Mary Ann'"):
         bank.select(["Mary Anne"])
 

@@ -38,7 +38,7 @@ def test_the_files_of_a_tracked_meeting(tmp_path):
 
 def test_a_rename_from_the_json_alone_equals_a_fresh_run(tmp_path):
     names = {"Mary Ann": "Zoë"}
-    result = write_results(TIMELINE, tmp_path / "old", Settings())[-1]
+    result = str(write_results(TIMELINE, f"{tmp_path}/old", Settings())[-1])
     assert replace(read_timeline(result), tracks=TRACKS) == replace(TIMELINE, voiceprints={})
     write_results(read_timeline(result).renamed(names), tmp_path / "old", Settings())
     for path in write_results(TIMELINE.renamed(names), tmp_path / "fresh", Settings()):
