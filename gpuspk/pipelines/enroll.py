@@ -141,8 +141,8 @@ def _doubts(voices: Voices, name: str) -> list[str]:
     """What is amiss with a person's model, now that it is in the bank."""
     index, doubts = voices.names.index(name), []
     own = voices.background.prints(voices.sums[index, None])
-    if (seconds := float(own.frames) * HOP / RATE) < GOOD_SECONDS:
-        doubts.append(f"has only {seconds:.0f} s of speech, and may be missed. {GOOD_SECONDS:.0f} s or more is good.")
+    if (seconds := round(float(own.frames) * HOP / RATE)) < GOOD_SECONDS:
+        doubts.append(f"has only {seconds} s of speech, and may be missed. {GOOD_SECONDS:.0f} s or more is good.")
     for other in (match_odds(own, voices.known)[0] > ALREADY_THERE).nonzero()[:, 0].tolist():
         if other != index:
             doubts.append(f"sounds like {voices.names[other]}. If they are one person, use `gpuspk speakers --merge`.")
