@@ -15,11 +15,12 @@ from torch import Tensor
 
 from gpuspk.constants import UNKNOWN
 from gpuspk.errors import UserError
+from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.bank import Bank
 from gpuspk.io.meeting import load_meeting
 from gpuspk.io.names import suggestion
 from gpuspk.io.paths import input_name, is_meeting, write_text
-from gpuspk.io.references import Reference, find_reference, load_references
+from gpuspk.io.references import Reference, load_references, match_references
 from gpuspk.io.tables import write_table
 from gpuspk.pipelines.rank_fusion import check_weights
 from gpuspk.pipelines.score import scored_spans
@@ -29,7 +30,7 @@ from gpuspk.pipelines.sweep_decisions import count_trials, deciding_keys
 from gpuspk.pipelines.sweep_folds import cross_validate, speaker_folds, winner
 from gpuspk.pipelines.sweep_tally import COUNTS, Tally, figures
 from gpuspk.pipelines.sweep_trials import WEIGHTS, Trials, make_trials, with_values
-from gpuspk.settings import DECISION_SIDE, EVIDENCE_SIDE, Settings
+from gpuspk.settings import DECISION_SIDE, DEFAULTS, EVIDENCE_SIDE, Settings
 
 log = logging.getLogger(__name__)
 
@@ -67,10 +68,10 @@ class Sweep:
 
 def sweep(
     bank: Bank,
-    inputs: Sequence[str | PathLike] | Mapping[str, Path],
+    inputs: Paths | Mapping[str, Path],
     reference: str | PathLike,
     out_dir: str | PathLike,
-    settings: Settings,
+    settings: Settings = DEFAULTS,
     attendees: Sequence[str] | None = None,
     uem: str | PathLike | None = None,
     collar: float = 0.0,
@@ -99,8 +100,8 @@ def sweep(
             counts[fold if max(folds) else slice(2)] += halves.sum(0) if max(folds) else halves
         return counts
 
-    if strangers := _strangers(references, [speaker.name for speaker in bank.select(attendees)]):
-        log.warning("Labelled but not enrolled, so `unknown` is taken as right for them: %s", ", ".join(strangers))
+    if strangers := sorted({name for own in labelled.values() for name in _strangers(bank, attendees, *own)}):
+        log.warning("Not enrolled or not attendees, so `unknown` is right for them: %s", ", ".join(strangers))
         metric = f"open_set_{metric}"
     counts = count(trials)
     held_out, total = cross_validate(counts, metric, trials), counts.sum(0)
@@ -143,21 +144,25 @@ def count_recording(
     return count_trials(evidence, Tally(evidence, labelled[1], collar, skip_overlap), trials, settings)
 
 
-def find_labels(
-    inputs: Sequence[str | PathLike] | Mapping[str, Path], reference: Path, uem: Path | None = None
-) -> dict[str, Labelled]:
+def find_labels(inputs: Paths | Mapping[str, Path], reference: Path, uem: Path | None = None) -> dict[str, Labelled]:
     """The inputs that have a reference, by name. The others are left out, with a warning."""
-    named = inputs if isinstance(inputs, Mapping) else {input_name(Path(path)): Path(path) for path in inputs}
-    if len(named) < len(inputs):
-        raise UserError("Two inputs have the same name, so their labels cannot be told apart. Rename one.")
+    named = inputs if isinstance(inputs, Mapping) else _by_name(path_list(inputs))
     references = load_references(reference, uem)
-    labelled = {name: (path, found) for name, path in named.items() if (found := find_reference(references, name))}
+    labelled = {name: (named[name], found) for name, found in match_references(references, named).items()}
     if not labelled:
         name = next(iter(named), "")
         raise UserError(f"{reference} has no labels with the file id {name!r}. {suggestion(name, references)}")
     if len(labelled) < len(named):
-        log.warning("Left out, having no labels in %s: %s.", reference, ", ".join(named.keys() - labelled.keys()))
+        log.warning("Left out, having no labels in %s: %s.", reference, ", ".join(sorted({*named} - {*labelled})))
     return labelled
+
+
+def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for path in paths:
+        if (first := named.setdefault(input_name(path), path)) != path:
+            raise UserError(f"{first} and {path} have one name, so their labels cannot be told apart. Rename one.")
+    return named
 
 
 def _plan(paths: Sequence[Path], settings: Settings) -> Trials:
@@ -181,9 +186,12 @@ def _metric(labelled: Iterable[Labelled], settings: Settings) -> str:
     return "identification_error" if unplaced or settings.sweep.metric == "identification_error" else "detection"
 
 
-def _strangers(references: Iterable[Reference], enrolled: Iterable[str]) -> list[str]:
-    known = {UNKNOWN, *map(scored_name, enrolled)}
-    return sorted({turn.speaker for own in references for turn in own.turns if scored_name(turn.speaker) not in known})
+def _strangers(bank: Bank, attendees: Sequence[str] | None, path: Path, reference: Reference) -> set[str]:
+    """The labelled people who cannot be named: those not enrolled, and those not among the attendees."""
+    if attendees is None and is_meeting(path):
+        attendees = load_meeting(path).attendees
+    known = {UNKNOWN, *(scored_name(speaker.name) for speaker in bank.select(attendees))}
+    return {turn.speaker for turn in reference.turns if scored_name(turn.speaker) not in known}
 
 
 def _write(result: Sweep, out_dir: Path) -> None:

@@ -16,6 +16,7 @@ from gpuspk.io.bank import Bank
 from gpuspk.io.manifest import digest
 from gpuspk.io.meeting import load_meeting
 from gpuspk.io.paths import is_meeting
+from gpuspk.io.stamps import file_stamp, settings_stamp
 from gpuspk.io.tensor_file import read_tensors, write_tensors
 from gpuspk.io.tracks import Tracks
 from gpuspk.pipelines.evidence import Evidence
@@ -31,9 +32,9 @@ def cached_evidence(
 ) -> Evidence:
     """`gather`, unless `folder` has its result for the same files, people and evidence-side settings."""
     files = [path, *(load_meeting(path).files() if is_meeting(path) else ())]
-    stamps = [(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()]
-    people = bank.fingerprint, [speaker.name for speaker in bank.speakers], attendees and sorted(attendees)
-    key = digest(ascii([version("gpuspk"), stamps, people, [getattr(settings, side) for side in EVIDENCE_SIDE]]))
+    chosen = None if attendees is None else [speaker.id for speaker in bank.select(attendees)]
+    people = bank.fingerprint, [speaker.name for speaker in bank.speakers], chosen
+    key = digest(ascii([version("gpuspk"), *map(file_stamp, files), people, settings_stamp(settings, EVIDENCE_SIDE)]))
     file = folder / f"{key}.safetensors"
     if (tensors := read_tensors(file)) is None:
         log.info("Gathering the evidence of %s", path)

@@ -17,7 +17,9 @@ from torch import Tensor
 
 from gpuspk.device import ahead, resolve_device, upload
 from gpuspk.errors import UserError
+from gpuspk.io.arguments import Paths
 from gpuspk.io.paths import atomic
+from gpuspk.io.stamps import file_stamp
 from gpuspk.models.em import Step, iterate
 from gpuspk.models.em_start import sample_size, start
 from gpuspk.models.hearing import hear_blocks
@@ -38,7 +40,7 @@ _CHECKPOINT_SUFFIX = ".checkpoint"
 
 
 def train_model(
-    inputs: Iterable[Path | str],
+    inputs: Paths,
     output: Path | str,
     settings: Settings = DEFAULTS,
     mapper: Callable[..., Iterable[Any]] = map,
@@ -54,7 +56,7 @@ def train_model(
     files, output = find_files(inputs), Path(output)
     _check_output(output)
     features = None if is_features(files[0]) else AUDIO_FEATURES
-    stamps = [_digest(file.resolve(), file.stat().st_size, file.stat().st_mtime_ns, features) for file in files]
+    stamps = [_digest(file_stamp(file), features) for file in files]
     total = settings.gmm.iterations + (len(files) if features else 0)
     with _workspace(output) as folder:
         if features:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gpuspk.errors import UserError
+from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.paths import atomic, file_size, files_under, is_audio
 from gpuspk.models.em import check_values
 
@@ -29,10 +30,10 @@ def is_features(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def find_files(inputs: Iterable[Path | str]) -> list[Path]:
+def find_files(inputs: Paths) -> list[Path]:
     """The files that `inputs` name or hold, each once: all audio, or all `.npy`."""
     found: dict[Path, Path] = {}
-    for path in map(Path, inputs):
+    for path in path_list(inputs):
         files = [file for file in files_under(path) if is_audio(file) or is_features(file)] if path.is_dir() else [path]
         if not files:
             raise UserError(f"{path} holds no audio and no .npy files. Check the path.")

@@ -11,11 +11,12 @@ import torch
 from gpuspk.cli.app import main
 from gpuspk.errors import UserError
 from gpuspk.io.references import Reference, load_reference
+from gpuspk.io.rttm import write_rttm
 from gpuspk.io.timeline import Turn
 from gpuspk.pipelines import sweep_cache
 from gpuspk.pipelines.identify import decide
 from gpuspk.pipelines.score import score_timeline
-from gpuspk.pipelines.sweep import sweep
+from gpuspk.pipelines.sweep import find_labels, sweep
 from gpuspk.pipelines.sweep_cache import cached_evidence
 from gpuspk.pipelines.sweep_folds import cross_validate, speaker_folds, winner
 from gpuspk.pipelines.sweep_tally import COUNTS
@@ -123,6 +124,10 @@ def test_evidence_is_gathered_again_only_when_what_made_it_changes(bank, room, t
     assert gathered() and gathered(with_values(PAPER, {"paper.vote_seconds": 1.0})) and gathered(attendees=["John"])
     os.utime(path, (0, 0))
     assert gathered()
+    (model := tmp_path / "model").touch()
+    assert gathered(own := with_values(PAPER, {"voice.background": str(model)})) and not gathered(own)
+    model.write_text("trained again")
+    assert gathered(own)
 
 
 def test_recordings_that_share_a_speaker_even_through_another_share_a_fold():
@@ -174,4 +179,15 @@ def test_a_sweep_that_cannot_be_run_is_refused_before_any_work(bank, room, tmp_p
 
 def test_inputs_with_no_labels_are_refused(bank, room, tmp_path):
     with pytest.raises(UserError, match="no labels with the file id 'monday-T'"):
-        sweep(bank, [room / "monday-T.wav"], room / "truth", tmp_path, PAPER)
+        sweep(bank, str(room / "monday-T.wav"), room / "truth", tmp_path, PAPER)
+
+
+def test_a_recording_does_not_take_the_labels_of_its_namesake_in_another_folder(tmp_path):
+    write_rttm(tmp_path / "a" / "call.rttm", "call", [Turn(0, 1, "Ann")])
+    assert [*find_labels({f"{day}/call": Path(day, "call.wav") for day in "ab"}, tmp_path)] == ["a/call"]
+
+
+def test_someone_whom_the_meeting_file_leaves_out_is_a_stranger(bank, room, tmp_path):
+    (meeting := room / "few.yaml").write_text((room / "monday.yaml").read_text() + "\nattendees: [Norman]\n")
+    result = sweep(bank, {"monday": meeting}, relabelled(room, tmp_path), tmp_path, swept(Settings(), room, trials=2))
+    assert result.metric == "open_set_detection"

@@ -48,7 +48,7 @@ def stop_after(iterations):
 
 
 def test_shards_give_what_all_frames_in_memory_give(corpus, tmp_path):
-    first = train_model([corpus], tmp_path / "m", replace(SETTINGS, gmm=replace(SETTINGS.gmm, iterations=0)))
+    first = train_model(str(corpus), tmp_path / "m", replace(SETTINGS, gmm=replace(SETTINGS.gmm, iterations=0)))
     model = train_model([corpus, corpus / "a.npy"], tmp_path / "m", SETTINGS)
     with pytest.warns(UserWarning, match="converge"):
         first.set_params(warm_start=True, max_iter=6, tol=0, variance_floor=0.01).fit(FRAMES)
