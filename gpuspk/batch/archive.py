@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from os import PathLike
@@ -16,6 +16,7 @@ from gpuspk.batch.records import Record, load_record, running
 from gpuspk.batch.summary import write_summary
 from gpuspk.batch.worker import fail, work, work_share
 from gpuspk.errors import UserError
+from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.meeting import load_meeting
@@ -43,12 +44,12 @@ class Outcome:
 
 def identify_archive(
     bank: Bank,
-    paths: Iterable[str | PathLike],
+    paths: Paths,
     out: str | PathLike,
     settings: Settings | None = None,
     attendees: Sequence[str] | None = None,
     *,
-    transcript: Path | None = None,
+    transcript: str | PathLike | None = None,
     beams: bool = False,
     shard: str | None = None,
     force: bool = False,
@@ -58,10 +59,10 @@ def identify_archive(
 
     A bad input is listed in the outcome, and the rest go on. `progress(amount, note, total)` counts bytes.
     """
-    given = [Path(path) for path in paths]
+    given, transcript = path_list(paths), Path(transcript) if transcript else None
     run = Run(bank, Path(out), settings or Settings(), attendees, transcript, beams, force)
     bank.select(attendees)
-    inputs = find_inputs(given, skip=[bank.path])
+    inputs = find_inputs(given)
     if transcript and not transcript.is_dir() and len(inputs) > 1:
         raise UserError(
             f"--transcript {transcript} is one file, but there are {len(inputs)} inputs. "

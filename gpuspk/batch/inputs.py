@@ -30,14 +30,14 @@ class Input:
         return (self.folder / self.name).as_posix()
 
 
-def find_inputs(paths: Iterable[str | Path], skip: Iterable[Path] = ()) -> list[Input]:
-    """The files among `paths` and those in its folders, except in the folders `skip`.
+def find_inputs(paths: Iterable[str | Path]) -> list[Input]:
+    """The files among `paths` and those in its folders.
 
     In folders, audio that a meeting file names is left to that meeting. Two inputs with one `key` are refused.
     """
     found: list[tuple[Input, bool]] = []
     for path in map(Path, paths):
-        found += [(item, False) for item in _walk(path, skip)] if path.is_dir() else [(_describe(path), True)]
+        found += [(item, False) for item in _walk(path)] if path.is_dir() else [(_describe(path), True)]
     named = {file.resolve() for item, _ in found for file in item.files}
     inputs: dict[str, Input] = {}
     for item, explicit in found:
@@ -62,22 +62,15 @@ def take_shard(inputs: Sequence[Input], shard: str) -> list[Input]:
     return sorted(inputs, key=lambda item: item.key)[int(match[1]) - 1 :: int(match[2])]
 
 
-def _walk(root: Path, skip: Iterable[Path]) -> list[Input]:
-    skipped = tuple(f"{os.path.relpath(folder.resolve(), root.resolve())}{os.sep}" for folder in skip)
+def _walk(root: Path) -> list[Input]:
     inputs = [
-        replace(_describe(path), folder=relative.parent)
+        replace(_describe(path), folder=path.relative_to(root).parent)
         for path in files_under(root)
-        if _is_recording(path) or (is_meeting(path) and _looks_like_meeting(path))
-        if not str(relative := path.relative_to(root)).startswith(skipped)
+        if (is_audio(path) and path.parent.suffix != BEAMS) or (is_meeting(path) and _looks_like_meeting(path))
     ]
     if not inputs:
         raise UserError(f"{root} holds no recordings or meeting files. Give a folder of WAV, FLAC, MP3, M4A or others.")
     return inputs
-
-
-def _is_recording(path: Path) -> bool:
-    """Audio that gpuspk wrote among its results is not."""
-    return is_audio(path) and path.parent.suffix != BEAMS and not path.name.endswith(".listen.flac")
 
 
 def _start(path: Path) -> bytes:

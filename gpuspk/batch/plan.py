@@ -1,19 +1,19 @@
 """Decide what each input needs: nothing, its outputs written again, or its audio identified."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from gpuspk.batch.inputs import BEAMS, Input
-from gpuspk.batch.records import Record, file_stamp, index_mark
+from gpuspk.batch.records import Record, index_mark
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.paths import is_meeting
 from gpuspk.io.results import check_result_path, is_result
+from gpuspk.io.stamps import file_stamp, settings_stamp
 from gpuspk.io.transcripts import SUFFIXES, find_transcript
 from gpuspk.settings import DECISION_SIDE, EVIDENCE_SIDE, Settings
 
@@ -42,18 +42,8 @@ class Run:
     @cached_property
     def basis(self) -> dict[str, Any]:
         """The part of `Record.basis` that all inputs share. Device and sizes move scores by rounding only."""
-        tree = asdict(self.settings)
-        flat: dict[str, Any] = {}
-        for key in EVIDENCE_SIDE + DECISION_SIDE:
-            flat |= {f"{key}.{k}": v for k, v in tree[key].items()} if isinstance(tree[key], dict) else {key: tree[key]}
-        for key, value in flat.items():
-            if isinstance(value, str | Path) and Path(value).is_file():  # such as a trained model
-                flat[key] = file_stamp(Path(value))
-        return {
-            "bank": self.bank.fingerprint,
-            "version": version("gpuspk"),
-            **json.loads(json.dumps(flat, default=str)),
-        }
+        settings = settings_stamp(self.settings, EVIDENCE_SIDE + DECISION_SIDE)
+        return {"bank": self.bank.fingerprint, "version": version("gpuspk"), **settings}
 
     @cached_property
     def people(self) -> dict[str, list[Any]]:
@@ -104,6 +94,8 @@ def plan(run: Run, item: Input, old: Record) -> Job | None:
 
     if old.basis is None:
         return job("it was left unfinished" if old.outputs else "it failed before" if old.problem else "it is new")
+    if not same_source:
+        return job("the results of that name are another file's, and are replaced")
     if run.force:
         return job("--force was given")
     if changed := [key for key in basis if basis[key] != old.basis.get(key)]:

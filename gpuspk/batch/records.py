@@ -40,15 +40,6 @@ def unpack(text: str) -> np.ndarray:
     return np.frombuffer(b64decode(text), "<f2")
 
 
-def file_stamp(path: Path) -> list[Any]:
-    """What tells that a file has changed: its place, size and date."""
-    try:
-        status = path.stat()
-    except OSError:
-        return [str(path), 0, 0]
-    return [str(path.resolve()), status.st_size, status.st_mtime_ns]
-
-
 def load_record(out: Path, key: str) -> Record | None:
     """None if there is none, or only a damaged one."""
     try:

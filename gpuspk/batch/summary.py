@@ -15,6 +15,7 @@ from gpuspk.batch.recurring import group_voices
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
 from gpuspk.io.results import read_timeline
+from gpuspk.io.stamps import file_stamp
 from gpuspk.io.tables import write_table
 from gpuspk.report.index import MeetingRow, RecurringVoice, write_index
 
@@ -73,8 +74,16 @@ def _recurring(run: Run, records: Mapping[str, Record], rows: Mapping[str, Meeti
     )
     found = []
     for group in groups[:VOICES_SHOWN]:
-        with suppress(UserError):  # a result or recording that has gone since cannot be played or enrolled from
-            timeline = read_timeline(run.out / f"{keys[group[0]]}.json", positions=False)
-            if timeline.source and timeline.source.exists():
-                found.append(RecurringVoice([(rows[keys[voice]], labels[voice]) for voice in group], timeline))
+        for first in (voice for voice in group if _is_intact(records[keys[voice]])):
+            with suppress(UserError):  # its result has gone
+                timeline = read_timeline(run.out / f"{keys[first]}.json", positions=False)
+                order = [first, *(voice for voice in group if voice != first)]
+                found.append(RecurringVoice([(rows[keys[voice]], labels[voice]) for voice in order], timeline))
+                break
     return found
+
+
+def _is_intact(record: Record) -> bool:
+    """Whether the input's files are still those that were identified, and so can be played and enrolled from."""
+    assert record.basis
+    return all(file_stamp(Path(stamp[0])) == stamp for stamp in record.basis["input"])

@@ -25,6 +25,7 @@ from gpuspk.settings import Settings, Sizes
 log = logging.getLogger(__name__)
 
 SMALLEST_BLOCK = 0.5  # seconds
+NAMED = ".named"  # between NAME and the suffix of a named transcript
 
 
 def work(
@@ -132,7 +133,7 @@ def _name_transcript(run: Run, job: Job, timeline: Timeline) -> Transcript | Non
     if not job.transcript:
         return None
     path = Path(job.transcript[0])
-    if path == run.output(job.item, f".named{path.suffix.lower()}").resolve():
+    if path == run.output(job.item, NAMED + path.suffix.lower()).resolve():
         raise UserError(f"{path} would be overwritten by its named copy. Give the original transcript.")
     return name_transcript(path, timeline)
 
@@ -145,11 +146,13 @@ def _write_beams(run: Run, item: Input, timeline: Timeline) -> list[Path]:
 
 
 def _settle(run: Run, job: Job, written: list[str]) -> list[str]:
-    """The outputs from now on. Tables and beams that new turns have made stale are deleted."""
-    left = [e for e in job.old.outputs if e not in written and (e.endswith(".csv") or e.startswith(BEAMS))]
-    if not job.identify:
-        return written + left
-    for path in (run.output(job.item, ending) for ending in left):
+    """The outputs from now on. Stale tables and beams are deleted, and a named transcript that another replaces."""
+    left = [ending for ending in job.old.outputs if ending not in written]
+    of_turns = [ending for ending in left if ending.endswith(".csv") or ending.startswith(BEAMS)]
+    stale, kept = (of_turns, []) if job.identify else ([], of_turns)
+    if any(ending.startswith(NAMED) for ending in written):
+        stale += [ending for ending in left if ending.startswith(NAMED)]
+    for path in (run.output(job.item, ending) for ending in stale):
         if path.is_file() and path.resolve() not in map(Path.resolve, job.item.files):
             path.unlink()
-    return written
+    return written + kept

@@ -19,7 +19,7 @@ from gpuspk.io.audio import open_audio, write_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.paths import input_name
 from gpuspk.io.timeline import Timeline, Turn
-from gpuspk.settings import Settings, Sizes
+from gpuspk.settings import Settings, Sizes, VoiceSettings
 from tests.archives import snapshot
 
 NAMES = ["a/audio.wav", "b/audio.wav", "c.wav"]
@@ -48,7 +48,7 @@ class Archive:
 
     def run(self, settings=None, out=None, **options):
         self.decoded = []
-        return identify_archive(self.bank, ["in"], out or self.out, settings, **options)
+        return identify_archive(self.bank, "in", out or self.out, settings, **options)
 
     def fresh(self):
         """What a first run would write now."""
@@ -83,6 +83,7 @@ def test_the_tree_is_mirrored_and_a_rerun_does_nothing(archive):
     [
         (lambda a: write_audio(Path("in/c.wav"), torch.zeros(32000)), "the input changed", ["c.wav"]),
         (lambda a: write_audio(Path("in/d.wav"), torch.zeros(32000)), "it is new", ["d.wav"]),
+        (lambda a: Path("in/c.wav").rename("in/c.wave"), "are another file's", ["c.wave"]),
         (lambda a: a.bank.add("Cy", [(torch.ones(9), "")]), "the bank's voices changed", NAMES),
         (lambda a: a.bank.rename("Ann", "Ann Lee"), "a name or photo changed", []),
         (lambda a: [a.bank.rename(*p) for p in (("Ann", "x"), ("Bo", "Ann"), ("x", "Bo"))], "a name or photo", []),
@@ -108,6 +109,28 @@ def test_settings_and_attendees_make_results_stale(archive):
     assert set(archive.run(settings, attendees=["Bo"]).done.values()) == {"the attendees changed"}
     with pytest.raises(UserError, match="not enrolled"):
         archive.run(attendees=["Nobody"])
+
+
+def test_a_background_that_was_trained_again_makes_results_stale_and_a_file_named_like_a_setting_does_not(archive):
+    Path("model").write_text("first")
+    archive.run(settings := Settings(voice=VoiceSettings(background="model")))
+    Path(settings.method).touch()
+    assert not archive.run(settings).done
+    Path("model").write_text("second")
+    assert set(archive.run(settings).done.values()) == {"the setting voice.background changed"}
+
+
+def test_a_recurring_voice_is_offered_from_a_recording_that_is_still_as_it_was(archive, monkeypatch):
+    def identify_many(bank, paths, *_):
+        for path in paths:
+            turns = (Turn(0.0, 9.0 - NAMES.index(path.relative_to("in").as_posix()), "unknown-1"),)
+            yield Timeline(path.stem, 9.0, turns, path, voiceprints={"unknown-1": [1 / 32] * 1024})
+
+    monkeypatch.setattr(worker, "identify_many", identify_many)
+    assert "unknown-1 of a/audio" in archive.run().index.read_text()
+    Path("in/a/audio.wav").write_text("no longer audio")
+    page = identify_archive(archive.bank, "in/c.wav", archive.out).index.read_text()
+    assert "unknown-1 of b/audio" in page and "in 3 meetings" in page
 
 
 def test_a_bad_file_is_listed_and_the_rest_go_on(archive, capsys):
@@ -197,6 +220,10 @@ def test_a_transcript_beside_a_recording_is_named_without_decoding(archive):
     Path("in/c.srt").write_text(SRT)
     assert not archive.run().failures and not archive.decoded
     assert "Ann" in (archive.out / "c.named.srt").read_text() and Path("in/c.srt").read_text() == SRT
+    Path("in/c.srt").unlink()
+    Path("in/c.vtt").write_text("WEBVTT\n\n" + SRT.replace(",", "."))
+    archive.run()
+    assert [path.name for path in archive.out.glob("c.named.*")] == ["c.named.vtt"]
 
 
 def test_transcripts_in_a_folder_are_found_and_follow_a_rename(archive):
@@ -204,7 +231,7 @@ def test_transcripts_in_a_folder_are_found_and_follow_a_rename(archive):
     Path("texts/b/audio.srt").write_text(SRT)
     with pytest.raises(UserError, match="is one file, but there are 3 inputs"):
         archive.run(transcript=Path("texts/b/audio.srt"))
-    archive.run(transcript=Path("texts"))
+    archive.run(transcript="texts")
     archive.bank.rename("Ann", "Cy")
     archive.run()
     assert [path.parent.name for path in archive.out.rglob("*.named.srt")] == ["b"]

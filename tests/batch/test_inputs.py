@@ -19,8 +19,9 @@ def tree(root, files):
 def test_a_tree_is_mirrored_without_channels_results_or_the_bank(tmp_path):
     wanted = ["a/audio.wav", "b/audio.wav", "b/v1.2.MP3", "monday/extra.wav"]
     others = ["monday/T.wav", "bank/people/x.wav", "out/m.beams/Ann.wav", "out/m.listen.flac", "._a.wav", "notes.yaml"]
+    others += ["bank/bank.json"]
     tree(tmp_path, dict.fromkeys(wanted + others, "title: notes") | {"monday/meeting.yaml": MEETING})
-    inputs = find_inputs([tmp_path], skip=[tmp_path / "bank"])
+    inputs = find_inputs([tmp_path])
     assert [item.key for item in inputs] == ["a/audio", "b/audio", "b/v1.2", "monday/extra", "monday/monday"]
 
 
