@@ -9,6 +9,7 @@ from fastapi import APIRouter, Body, FastAPI, Request, Response
 from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 
+from gpuspk.batch.causes import explain
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.paths import printable
@@ -33,7 +34,8 @@ def create_app(bank: Bank, settings: Settings, token: str | None = None) -> Fast
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)  # the generated docs load their scripts from a CDN
     app.add_middleware(Guard, settings=settings.live, token=token)
-    app.add_exception_handler(UserError, _explain)
+    app.add_exception_handler(UserError, _refuse)
+    app.add_exception_handler(OSError, _refuse)
     app.include_router(_bank_routes(hub), prefix="/api")
     app.include_router(_meeting_routes(hub), prefix="/api/meetings")
     sockets = Sockets(hub)
@@ -44,8 +46,9 @@ def create_app(bank: Bank, settings: Settings, token: str | None = None) -> Fast
     return app
 
 
-def _explain(_: Request, error: Exception) -> Response:
-    return JSONResponse({"detail": printable(str(error))}, 404 if isinstance(error, NotFound) else 400)
+def _refuse(_: Request, error: Exception) -> Response:
+    status = 404 if isinstance(error, NotFound | FileNotFoundError) else 500 if isinstance(error, OSError) else 400
+    return JSONResponse({"detail": printable(explain(error))}, status)
 
 
 def _bank_routes(hub: Hub) -> APIRouter:

@@ -93,7 +93,7 @@ class Hub:
             {
                 "id": speaker.id,
                 "name": speaker.name,
-                "seconds": sum(clip.seconds for clip in speaker.clips),
+                "seconds": speaker.seconds,
                 "photo": speaker.photo and f"api/speakers/{speaker.id}/photo?{speaker.photo.stat().st_mtime_ns}",
             }
             for speaker in self.bank.speakers

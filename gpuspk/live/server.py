@@ -3,6 +3,7 @@
 import logging
 import secrets
 import socket
+from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -24,12 +25,14 @@ def serve(bank: Path, settings: Settings, host: str, port: int, token: str | Non
     """Print the page's address and serve it until interrupted. Off loopback a token is made if none is given."""
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
-        if not is_loopback(address):
+        everywhere = ip_address(address).is_unspecified
+        own = f"[{host}]" if ":" in host else host
+        if not (is_loopback(host) and is_loopback(address)):  # without a token, only loopback names are served
             token = token or secrets.token_urlsafe(24)
             log.warning(
                 "Browsers give no microphone to a remote plain-HTTP page. On your own computer run "
-                "`ssh -N -L %d:localhost:%d %s` and open the address below at localhost.",
-                *(port, port, socket.gethostname()),
+                "`ssh -N -L %d:%s:%d %s` and open the address below at localhost.",
+                *(port, "localhost" if everywhere else own, port, socket.gethostname()),
             )
         torch.set_num_threads(1)  # a block is too little to share: more threads would only spin
         config = uvicorn.Config(
@@ -40,9 +43,8 @@ def serve(bank: Path, settings: Settings, host: str, port: int, token: str | Non
             ws_per_message_deflate=False,
             timeout_graceful_shutdown=5,
         )
-        name = {"0.0.0.0": socket.gethostname(), "::": socket.gethostname()}.get(address, host)
         query = f"?{urlencode({'token': token})}" if token else ""
-        print(f"http://{f'[{name}]' if ':' in name else name}:{port}/{query}", flush=True)
+        print(f"http://{socket.gethostname() if everywhere else own}:{port}/{query}", flush=True)
         log.info("Open this address in a browser. Ctrl-C stops the server.")
         uvicorn.Server(config).run([listener])
 

@@ -8,6 +8,7 @@ from typing import Any
 from starlette.status import WS_1008_POLICY_VIOLATION
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from gpuspk.batch.causes import explain
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
 from gpuspk.io.paths import printable
@@ -125,4 +126,4 @@ def _decoder(socket: WebSocket) -> Decoder:
 
 
 def _error(error: Exception) -> dict[str, Any]:
-    return {"type": "error", "message": printable(str(error))}
+    return {"type": "error", "message": printable(explain(error))}

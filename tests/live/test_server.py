@@ -37,6 +37,14 @@ def test_any_other_address_needs_the_printed_token(apps, tmp_path, capsys, monke
     assert len(token) >= 32 and client.get("/api/bank", params={"token": token}).status_code == 200
 
 
+def test_the_printed_address_works_for_another_name_of_loopback(apps, tmp_path, capsys):
+    """Debian gives the machine's own name such an address."""
+    assert main(["live", tmp_path / "new", "--host", "127.1", "--port", "0"]) == 0
+    printed = capsys.readouterr()
+    assert TestClient(apps[0]).get(printed.out.strip()).status_code == 200
+    assert ":127.1:" in printed.err  # the tunnel must end where the server listens
+
+
 def test_a_port_in_use_is_explained_and_makes_no_bank(apps, tmp_path, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert main(["live", tmp_path / "new", "--port", taken.getsockname()[1]]) == 1

@@ -166,6 +166,8 @@ def test_audio_is_stored_only_on_request(client, bank, tmp_path):
     assert client.get(download).content == stored.read_bytes()
     expected = torch.cat([torch.zeros(RATE), talk[RATE : 2 * RATE]])
     torch.testing.assert_close(read_audio(stored), expected, atol=1e-4, rtol=0)
+    stored.unlink()
+    assert (gone := client.get(download)).status_code == 404 and stored.name in gone.json()["detail"]
 
 
 def test_the_rooms_noise_is_kept_unless_somebody_talks(client, bank):
