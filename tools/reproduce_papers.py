@@ -43,9 +43,7 @@ class Experiments:
     mixtures: list[int] = field(default_factory=lambda: [256, 512, 1024])  # of table 1; the figures use the last
     penalties: list[float] = field(default_factory=lambda: [-400, 0, 81])  # lowest, highest, and how many
     trials: int = 10_000  # of figure 3, for each kind of weights
-    spread: float = (
-        0.29  # figure 3's penalties lie within this share of the best one, as the paper's do of their middle
-    )
+    spread: float = 0.29  # figure 3's penalties lie within this share of the best: the width of the paper's range
     bank_sizes: list[int] = field(default_factory=lambda: [4, 8, 12, 16, 20])
     collar: float = 0.25  # of the live paper's DER, in seconds on each side
     skip_overlap: bool = True
