@@ -40,7 +40,7 @@ def command(
     from gpuspk.pipelines.sweep import sweep
     from gpuspk.report.sweep_plots import plot_sweep
 
-    found = find_inputs(inputs, skip=[bank])
+    found = find_inputs(inputs)
     if problem := next((item.problem for item in found if item.problem), None):
         raise UserError(problem)
     named = {item.key: item.path for item in found}

@@ -16,6 +16,7 @@ from torch import Tensor
 from gpuspk import limits
 from gpuspk.constants import RATE
 from gpuspk.errors import UserError
+from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.cleaning import Chunks, mix_down, remove_offset, repair_floats
 from gpuspk.io.decoders import Track, open_tracks
 from gpuspk.io.paths import atomic, printable
@@ -141,9 +142,9 @@ def in_step(streams: Sequence[Iterable[np.ndarray]], channels: Sequence[int]) ->
         yield [b if b.shape[1] == size else np.pad(b, ((0, 0), (0, size - b.shape[1]))) for b in blocks]
 
 
-def open_audio(paths: str | PathLike | Sequence[str | PathLike], channels: Sequence[int] | None = None) -> Audio:
+def open_audio(paths: Paths, channels: Sequence[int] | None = None) -> Audio:
     """Read the headers of a file, or of files whose channels are joined. `channels` picks some, from 0."""
-    return Audio([Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths], channels)
+    return Audio(path_list(paths), channels)
 
 
 def read_audio(path: str | PathLike) -> Tensor:

@@ -138,10 +138,6 @@ def match_references(references: Mapping[str, Reference], keys: Collection[str])
     return matched
 
 
-def find_reference(references: Mapping[str, Reference], name: str) -> Reference | None:
-    return match_references(references, [name]).get(name)
-
-
 def load_reference(path: Path, name: str, uem: Path | None = None) -> Reference:
     """The labels of the input called `name`, from an RTTM file or a folder of them."""
     references = load_references(path, uem)

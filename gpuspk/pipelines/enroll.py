@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gpuspk.constants import RATE
 from gpuspk.errors import UserError
+from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.bank import Bank
 from gpuspk.io.names import clean_name, name_key
 from gpuspk.io.photos import small_photo
@@ -40,7 +41,7 @@ class Enrolled:
 
 def enroll(
     bank: Bank,
-    paths: Sequence[str | PathLike],
+    paths: Paths,
     name: str | None = None,
     photo: str | PathLike | None = None,
     noise: str | PathLike | None = None,
@@ -58,7 +59,7 @@ def enroll(
     """
     if voice and not labels:
         raise UserError("--voice picks a label from a recording's labels. Give these with --rttm.")
-    files = [*map(Path, paths)]
+    files = path_list(paths)
     sources = labelled_sources(bank, files, Path(labels), voice, name) if labels else plain_sources(files, name)
     if photo and name and not files:
         bank.add(name, [], Path(photo))

@@ -74,7 +74,7 @@ def test_recordings_of_one_name_each_get_their_own_labels(tmp_path, suffix):
     ]:
         with pytest.raises(gpuspk.UserError, match=message):
             gpuspk.enroll(bank, paths, labels=labels)
-    gpuspk.enroll(bank, [calls], labels=calls)
+    gpuspk.enroll(bank, str(calls), labels=calls)
     origins = [[clip.origin for clip in speaker.clips] for speaker in bank.speakers]
     assert origins == [[f"{files[0]} (Cori)"], [f"{files[1]} (John)"]]
 
