@@ -36,10 +36,10 @@ def compose(
     """`load_settings` without a look at the hardware. `fallback` chooses the groups that the user left unsaid."""
     if not (overrides or config or config_dir or fallback):
         return Settings()  # spares the import of Hydra
-    from gpuspk import conf
+    import gpuspk.conf
 
     groups: dict[str, dict[str, Path]] = {}
-    for folder in filter(None, (conf.__path__[0], config_dir)):
+    for folder in filter(None, (gpuspk.conf.__path__[0], config_dir)):
         for file in sorted(Path(folder).absolute().glob("*/*")):
             if file.suffix.lower() in (".yaml", ".yml"):
                 groups.setdefault(file.parent.name, {})[file.stem] = file
