@@ -43,12 +43,12 @@ def examples(scene: Scene) -> list[Example]:
     """The meeting as all its arrays hear it, and as the first does alone."""
     settings, found = SpatialSettings(), []
     places = pad(torch.tensor(scene.places).float(), (0, 1), value=settings.mouth_height)
-    places = places.expand(round(settings.span_seconds / FRAME), -1, -1)
+    places = places.expand(1, round(settings.span_seconds / FRAME), -1, -1)
     audio = [torch.tensor(array).float().split(round(settings.span_seconds * RATE), 1) for array in scene.audio]
     for count in sorted({1, len(audio)}):
         microphones = [torch.tensor(array).float() for array in scene.microphones[:count]]
         room = Room(microphones, len(scene.places), settings.seat_reach if scene.rough else settings.track_reach)
-        heard = [room.hear(blocks, places) for blocks in zip(*audio[:count], strict=True)]
+        heard = [room.hear(blocks, places)[0] for blocks in zip(*audio[:count], strict=True)]
         cues, present = torch.cat([span.cues for span in heard], 2), torch.cat([span.present for span in heard], 1)
         found.append((cues.half(), present, torch.tensor(scene.talking[:, HOP // 2 :: HOP])))
     return found

@@ -25,7 +25,7 @@ SHARPNESS = 40.0
 class Mouths:
     """Votes on a grid of offsets round each person. A chunk votes in the grid with its strongest source.
 
-    One more grid covers the rest of the room. Call `candidates` and then `vote` for each span.
+    One more grid covers the rest of the room. Call `candidates` and then `vote`, on one span or on several.
     """
 
     def __init__(self, people: int, reach: float, centre: Tensor) -> None:
@@ -37,39 +37,42 @@ class Mouths:
         self._room = torch.column_stack([torch.view_as_real(spiral), turn * math.sqrt(2) % 1]).to(centre) + centre
         self._prior = -(grid / torch.tensor([reach, reach, 0.4])).square().sum(1).to(centre)
         self._grid, self._reach = grid.to(centre), reach
-        self._votes, self._resting = centre.new_zeros(people, len(grid)), centre.new_zeros(people, 3)
+        self._votes, self._resting = centre.new_zeros(people, len(grid)), centre.new_zeros(1, people, 3)
 
     def candidates(self, places: Tensor) -> Tensor:
-        """From `places` (chunks, people, 3), points (people + 1, grid, 3) round where each spends most of the span."""
-        near = vector_norm(places[:, None] - places, dim=3) < STILL_METRES
-        best, person = near.sum(1).argmax(0), torch.arange(places.shape[1], device=places.device)
-        resting = places[best, person]
-        stayed = vector_norm(resting - self._resting, dim=1, keepdim=True) < MOVED_METRES
-        self._votes *= stayed * math.exp(-len(places) * FRAME / MEMORY_SECONDS)
-        self._places, self._resting, self._still = places, resting, near[best, :, person]
-        self._points = torch.cat([resting[:, None] + self._grid, self._room[None]])
+        """Points (spans, people + 1, grid, 3) round where each of `places` (spans, chunks, people, 3) mostly is."""
+        near = vector_norm(places[:, :, None] - places[:, None], dim=4) < STILL_METRES
+        best = near.sum(2).argmax(1)[:, None]
+        resting = places.take_along_dim(best[..., None], 1)[:, 0]
+        before = torch.cat([self._resting[-1:], resting[:-1]])
+        stayed = vector_norm(resting - before, dim=2, keepdim=True) < MOVED_METRES
+        self._kept = stayed * math.exp(-places.shape[1] * FRAME / MEMORY_SECONDS)
+        self._places, self._resting, self._still = places, resting, near.take_along_dim(best[:, None], 1)[:, 0].mT
+        self._points = torch.cat([resting[:, :, None] + self._grid, self._room.expand(len(places), 1, -1, 3)], 1)
         return self._points
 
     def vote(self, fits: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
         """The mouths and then the other source, (chunks, people + 1, 3), NaN if absent; and their claims to each chunk.
 
         Args:
-            fits: per array, `direct_sound` at the candidates, weighted: (people + 1, grid, chunks) and (..., 1).
+            fits: per array, `direct_sound` at the candidates, weighted: (spans, people + 1, grid, chunks) and (..., 1).
         """
         match, norm = (torch.stack(parts).sum(0) for parts in zip(*fits, strict=True))
-        share = match * (norm * norm.mean(1, keepdim=True)).clamp_min(1e-6).rsqrt()
-        apart = vector_norm(self._points[:, :, None, :2] - self._resting[:, :2], dim=3).nan_to_num(math.inf)
-        nearest = apart.amin(2)
-        own = (nearest[:-1] >= apart.diagonal(dim1=0, dim2=2).T) * (1 + 0.05 * self._prior)
-        share *= torch.cat([own, ELSEWHERE * (nearest[-1:] > 2 * self._reach)])[..., None]
-        settled = (self._still | self._places[..., 0].isnan().T).all(0)  # or else the source may be one who walks
-        peak = share.amax(1) * torch.cat([self._still, settled[None]])
-        weight = (peak - FAINT).relu().square() * (peak >= peak.amax(0))
-        cast = (share * weight[:, None]).sum(2)
-        self._votes += cast[:-1]
-        votes = self._votes / (self._votes.amax(1, keepdim=True).relu() + DOUBT)
-        offsets = ((SHARPNESS * votes + self._prior).softmax(1)[..., None] * self._grid).sum(1)
-        other = self._room[cast[-1:].argmax(1)].where(weight[-1].sum() > DOUBT, torch.nan)
-        won = weight.sum(1, keepdim=True)
-        claims = (peak - FAINT).relu() * (1 + LOYALTY * won / won.amax().clamp_min(1e-9))
-        return torch.cat([self._places + offsets, other.expand(len(self._places), 1, 3)], 1), claims.T
+        share = match * (norm * norm.mean(2, keepdim=True)).clamp_min(1e-6).rsqrt()
+        apart = vector_norm(self._points[..., None, :2] - self._resting[:, None, None, :, :2], dim=4)
+        nearest = apart.nan_to_num_(math.inf).amin(3)
+        own = (nearest[:, :-1] >= apart.diagonal(dim1=1, dim2=3).mT) * (1 + 0.05 * self._prior)
+        share *= torch.cat([own, ELSEWHERE * (nearest[:, -1:] > 2 * self._reach)], 1)[..., None]
+        settled = (self._still | self._places[..., 0].isnan().mT).all(1, keepdim=True)  # else it may be one who walks
+        peak = share.amax(2) * torch.cat([self._still, settled], 1)
+        weight = (peak - FAINT).relu().square() * (peak >= peak.amax(1, keepdim=True))
+        cast, won = (share * weight[:, :, None]).sum(3), weight.sum(2, keepdim=True)
+        votes = cast[:, :-1]
+        for span, kept in zip(votes, self._kept, strict=True):
+            self._votes = span.addcmul_(self._votes, kept)
+        votes = votes / (votes.amax(2, keepdim=True).relu() + DOUBT)
+        offsets = ((SHARPNESS * votes + self._prior).softmax(2)[..., None] * self._grid).sum(2)
+        other = self._room[cast[:, -1:].argmax(2)].where(won[:, -1:] > DOUBT, torch.nan)
+        claims = (peak - FAINT).relu() * (1 + LOYALTY * won / won.amax(1, keepdim=True).clamp_min(1e-9))
+        mouths = torch.cat([self._places + offsets[:, None], other[:, None].expand(-1, peak.shape[2], 1, 3)], 2)
+        return mouths.flatten(0, 1), claims.mT.flatten(0, 1)

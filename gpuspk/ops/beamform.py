@@ -60,16 +60,16 @@ def noise_precision(noise: Tensor, loading: float = 0.0, dead: Tensor | None = N
     Args:
         noise: Γ, (bins, mics, mics).
         loading: added to the diagonal, as a share of each bin's mean power.
-        dead: (mics,), microphones to leave out besides those that are dead in Γ.
+        dead: (..., mics), microphones to leave out besides those that are dead in Γ.
 
     Returns:
-        (bins, mics, mics), in double precision.
+        (..., bins, mics, mics), in double precision.
     """
     noise = noise.to(torch.complex128)
     power = noise.diagonal(dim1=-2, dim2=-1).real
     out = dead_microphones(power.sum(0))
     live = ~(out if dead is None else out | dead)
-    pairs = live[:, None] & live
+    pairs = live[..., None, :, None] & live[..., None, None, :]
     floor = (loading + 1e-9) * power.mean(-1, keepdim=True) + 1e-20  # twin channels and digital silence are singular
     return torch.linalg.inv_ex(noise * pairs + torch.diag_embed(floor.expand_as(power))).inverse * pairs
 
@@ -82,14 +82,14 @@ def lcmv(steering: Tensor, precision: Tensor, power: Tensor) -> Tensor:
 
     Args:
         steering: (..., bins, people, mics).
-        precision: Γ⁻¹, (bins, mics, mics), from `noise_precision`.
+        precision: Γ⁻¹, (..., bins, mics, mics), from `noise_precision`.
         power: σ², (..., bins, people). Its leading axes broadcast with those of `steering`.
 
     Returns:
         (..., bins, people, mics), for `beamform`.
     """
     vectors = steering.to(precision.dtype)
-    whitened = torch.einsum("fmn,...fpn->...fpm", precision, vectors)  # rows of (Γ⁻¹A)ᵀ
+    whitened = torch.einsum("...fmn,...fpn->...fpm", precision, vectors)  # rows of (Γ⁻¹A)ᵀ
     gram = whitened @ vectors.mH  # Gᵀ
     system = gram * power[..., None, :]
     system.diagonal(dim1=-2, dim2=-1).add_(1)

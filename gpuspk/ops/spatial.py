@@ -54,19 +54,19 @@ def listeners(vectors: Tensor, echo: Tensor, live: Tensor) -> tuple[Tensor, Tens
     R is a model and is not measured, so it needs no silence and cannot cancel the talker.
 
     Args:
-        vectors: a, (chunks, groups, people, mics); zeros for an absent person.
+        vectors: a, (..., chunks, groups, people, mics); zeros for an absent person.
         echo: Γ, (groups, mics, mics).
-        live: (mics,), which microphones to use.
+        live: (..., mics), which microphones to use.
 
     Returns:
-        Weights w of unit gain, shaped like a; the gain 1 / wᴴRw, (chunks, groups, people), 0 if absent; and how much of
-        each person's direct sound each beam lets through, (chunks, beams, people).
+        Weights w of unit gain, shaped like a; the gain 1 / wᴴRw, (..., chunks, groups, people), 0 if absent; and how
+        much of each person's direct sound each beam lets through, (..., chunks, beams, people).
     """
-    weights = lcmv(vectors, noise_precision(echo, LOADING, ~live), echo.new_full((1,), NEIGHBOUR))
-    echoed = torch.einsum("gmn,cgpn->cgpm", echo.to(weights.dtype), weights).add_(weights, alpha=LOADING)
+    weights = lcmv(vectors, noise_precision(echo, LOADING, ~live[..., None, :]), echo.new_full((1,), NEIGHBOUR))
+    echoed = torch.einsum("gmn,...gpn->...gpm", echo.to(weights.dtype), weights).add_(weights, alpha=LOADING)
     passed = power(beamform(vectors.mT, weights))
-    rest = torch.linalg.vecdot(weights, echoed).real + NEIGHBOUR * (passed.sum(3) - 1).relu_()
-    return weights, torch.where(rest > 0, 1 / rest, 0), passed.mean(1)
+    rest = torch.linalg.vecdot(weights, echoed).real + NEIGHBOUR * (passed.sum(-1) - 1).relu_()
+    return weights, torch.where(rest > 0, 1 / rest, 0), passed.mean(-3)
 
 
 @cache

@@ -15,18 +15,20 @@ def faults(levels: Tensor, low: Tensor) -> Tensor:
     """Which microphones have which of `FAULTS`. An array that is silent as a whole has none.
 
     Args:
-        levels: (mics, chunks, bands), power.
-        low: (mics, snapshots), complex: bins of waves so long that neighbouring microphones must agree.
+        levels: (..., mics, chunks, bands), power.
+        low: (..., mics, snapshots), complex: bins of waves so long that neighbouring microphones must agree.
 
     Returns:
-        (faults, mics), bool; at most one for each microphone.
+        (faults, ..., mics), bool; at most one for each microphone.
     """
-    level = levels.clamp_min(1e-20).log().mean(2).exp()
+    level = levels.clamp_min(1e-20).log().mean(-1).exp()
     phases = low.sgn()
-    agreement = (phases @ phases.mH).real.fill_diagonal_(0).amax(1) / low.shape[1]
-    sound = torch.where((agreement > AGREED).any(), agreement > AGREED, agreement > 0)  # these set the usual level
-    usual = level.where(sound[:, None], torch.nan).nanmedian(0).values
-    silent, noisy = (torch.stack([level < DEAD * usual, level > NOISY * usual]).float().mean(2) > SHARE).unbind()
-    typical = agreement.masked_fill(silent | noisy, torch.nan).nanmedian()
+    cosines = (phases @ phases.mH).real
+    cosines.diagonal(dim1=-2, dim2=-1).zero_()
+    agreement = cosines.amax(-1) / low.shape[-1]
+    sound = agreement > AGREED * (agreement > AGREED).any(-1, keepdim=True)  # these set the usual level
+    usual = level.where(sound[..., None], torch.nan).nanmedian(-2, keepdim=True).values
+    silent, noisy = (torch.stack([level < DEAD * usual, level > NOISY * usual]).float().mean(-1) > SHARE).unbind()
+    typical = agreement.masked_fill(silent | noisy, torch.nan).nanmedian(-1, keepdim=True).values
     apart = (typical > AGREED) & (agreement < 0.4 * typical)
     return torch.stack([silent, noisy & ~silent, apart & ~silent & ~noisy])

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from gpuspk.ops.beamform import SOUND_SPEED
+from gpuspk.ops.tiles import product
 
 STEP_METRES = 0.005  # of path difference, between lags
 
@@ -36,25 +37,25 @@ def direct_sound(
     """Least squares for β in C = β aaᴴ + (1 - β) Γ. Without Γ, echo would pull every estimate toward broadside.
 
     Args:
-        covariances: C, (chunks, groups, mics, mics), with a diagonal of about 1.
+        covariances: C, (spans, chunks, groups, mics, mics), with a diagonal of about 1.
         echo: Γ, (groups, mics, mics).
-        live: (mics,), which microphones to use.
-        places: (places, 3), finite.
+        live: (spans, mics), which microphones to use.
+        places: (spans, places, 3), finite.
 
     Returns:
-        ⟨C - Γ, aaᴴ - Γ⟩ (places, chunks) and ‖aaᴴ - Γ‖² (places, 1), summed over pairs and groups.
+        ⟨C - Γ, aaᴴ - Γ⟩ (spans, places, chunks) and ‖aaᴴ - Γ‖² (spans, places, 1), summed over pairs and groups.
     """
-    used = live[pairs.first] & live[pairs.second]
+    used = (live[:, pairs.first] & live[:, pairs.second])[:, None, None]
     echo = echo[:, pairs.first, pairs.second] * used
     excess = (covariances[..., pairs.first, pairs.second] - echo) * used
-    spectra = torch.cat([excess, echo[None]])  # (chunks + 1, groups, pairs)
-    table = pairs.to_lags @ torch.view_as_real(spectra).permute(1, 3, 2, 0).flatten(2).flatten(0, 1)
-    lags, count = len(table), len(used)
-    paths = torch.linalg.vector_norm(places[:, None] - microphones, dim=2) / STEP_METRES
+    spectra = torch.cat([excess, echo], 1)  # (spans, chunks + 1, groups, pairs)
+    table = pairs.to_lags @ torch.view_as_real(spectra).permute(2, 4, 0, 3, 1).flatten(2).flatten(0, 1)
+    lags, count = len(table), used.numel()
+    paths = torch.linalg.vector_norm(places[:, :, None] - microphones, dim=3) / STEP_METRES
     signs = torch.eye(len(microphones), device=places.device)
-    lag = (paths @ (signs[pairs.first] - signs[pairs.second]).T).add_(lags / 2).clamp_(0, lags - 1).int()
-    rows = lag.mul_(count).add_(torch.arange(count, device=places.device, dtype=torch.int32))
-    steered = embedding_bag(rows, table.view(lags * count, -1), mode="sum")
-    onto_echo = (spectra.real * echo).sum((1, 2))
-    norm = used.sum() * len(echo) - 2 * steered[:, -1:] + onto_echo[-1]
-    return steered[:, :-1] - onto_echo[:-1], norm.clamp_min(1e-3)
+    lag = product(paths, (signs[pairs.first] - signs[pairs.second]).T).add_(lags / 2).clamp_(0, lags - 1).int()
+    rows = lag.mul_(count).add_(torch.arange(count, device=places.device, dtype=torch.int32).view(len(live), 1, -1))
+    steered = embedding_bag(rows.flatten(0, 1), table.view(lags * count, -1), mode="sum").unflatten(0, rows.shape[:2])
+    onto_echo = (spectra.real * echo).sum((2, 3))[:, None]
+    norm = used.sum(3) * echo.shape[2] - 2 * steered[..., -1:] + onto_echo[..., -1:]
+    return steered[..., :-1] - onto_echo[..., :-1], norm.clamp_min(1e-3)

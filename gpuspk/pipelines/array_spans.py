@@ -52,11 +52,12 @@ def assign_slots(tracks: Tracks, gap: float) -> Tensor:
 
 
 class Spans:
-    """Iterate once. The audio is read in spans of `spatial.span_seconds`, so `sizes` changes nothing."""
+    """Iterate once. As many spans are heard together as fit `sizes.array_block_seconds`, and at least one."""
 
     def __init__(self, meeting: Meeting, tracks: Tracks, settings: Settings) -> None:
         self._meeting, self._tracks, self._settings = meeting, tracks, settings.spatial
         self.device = resolve_device(settings.device)
+        self._together = max(1, int(settings.sizes.array_block_seconds / settings.spatial.span_seconds))
         self._parts = [
             (index, slice(part, None, parts))
             for index, array in enumerate(meeting.arrays)
@@ -83,24 +84,32 @@ class Spans:
         )
 
     def __iter__(self) -> Iterator[Span]:
-        synthesis = Synthesis(SIZE, self.device)
-        owners, height = torch.zeros(self.slots, dtype=torch.long), self._settings.mouth_height
-        for blocks in ahead(self._meeting.blocks(self._settings.span_seconds)):
-            samples = blocks[0].shape[1]
-            chunks = -(-samples // (HOP * HOPS))
-            if missing := chunks * HOP * HOPS - samples:
-                blocks = [pad(block, (0, missing)) for block in blocks]
-            positions = self._tracks.at(self._seconds + (torch.arange(chunks).double() + 0.5) * FRAME)
-            positions[..., 2].nan_to_num_(height - TABLE_METRES * self._on_table)
-            here = positions[..., 0].isfinite().any(0).nonzero()[:, 0]
-            owners = owners.index_put((self._slot[here],), here)
-            places = torch.full((chunks, self.slots, 3), torch.nan).index_copy_(1, self._slot[here], positions[:, here])
-            heard = self._room.hear([blocks[index][part] for index, part in self._parts], upload(places, self.device))
-            streams = pad(synthesis.push(heard.spectra), (0 if self._seconds else HOP, 0))
-            uploaded = upload(owners, self.device)
-            self._hidden.index_add_(0, uploaded, FRAME * (heard.hidden & heard.present[:-1, ::HOPS].T).sum(0))
-            yield Span(samples, uploaded, heard, streams)
-            self._seconds += samples / RATE
+        synthesis, owners = Synthesis(SIZE, self.device), torch.zeros(self.slots, dtype=torch.long)
+        for blocks, spans, samples in ahead(self._blocks()):
+            chunks = blocks[0].shape[1] // (spans * HOP * HOPS)
+            positions = self._tracks.at(self._seconds + (torch.arange(spans * chunks).double() + 0.5) * FRAME)
+            positions[..., 2].nan_to_num_(self._settings.mouth_height - TABLE_METRES * self._on_table)
+            places, seated = torch.full((spans, chunks, self.slots, 3), torch.nan), []
+            for own, found in zip(places, positions.split(chunks), strict=True):
+                here = found[..., 0].isfinite().any(0).nonzero()[:, 0]
+                seated.append(owners := owners.index_put((self._slot[here],), here))
+                own.index_copy_(1, self._slot[here], found[:, here])
+            all_heard = self._room.hear([blocks[index][part] for index, part in self._parts], upload(places, self.device))
+            for heard, people in zip(all_heard, upload(torch.stack(seated), self.device), strict=True):
+                streams = pad(synthesis.push(heard.spectra), (0 if self._seconds else HOP, 0))
+                self._hidden.index_add_(0, people, FRAME * (heard.hidden & heard.present[:-1, ::HOPS].T).sum(0))
+                yield Span(samples, people, heard, streams)
+                self._seconds += samples / RATE
+
+    def _blocks(self) -> Iterator[tuple[list[Tensor], int, int]]:
+        """Each array's samples, how many spans they make, and the samples in each. A shorter last span comes alone."""
+        length = round(self._settings.span_seconds * RATE)
+        for blocks in self._meeting.blocks(self._together * self._settings.span_seconds):
+            spans, rest = divmod(blocks[0].shape[1], length)
+            if spans:
+                yield [block[:, : spans * length] for block in blocks], spans, length
+            if rest:
+                yield [pad(block[:, -rest:], (0, -rest % (HOP * HOPS))) for block in blocks], 1, rest
 
     def notes(self) -> list[str]:
         """What was left out or assumed; complete after the pass."""

@@ -49,7 +49,8 @@ def test_direct_sound_finds_the_share_of_the_direct_path(seed, share):
     excess = a @ a.mH - echo
     heard, live = (echo + share * excess[0])[None], torch.arange(6) != 2
     heard[..., 2, :] = heard[..., 2] = 50
-    product, norm = direct_sound(heard, echo, live, microphones, pairs_of(microphones, FREQUENCIES), places)
+    pairs = pairs_of(microphones, FREQUENCIES)
+    (product,), (norm,) = direct_sound(heard[None], echo, live[None], microphones, pairs, places[None])
     excess = (excess * (live[:, None] & live)).triu(1).flatten(1).cdouble()
     torch.testing.assert_close(norm[:, 0].double(), excess.abs().square().sum(1), rtol=0.03, atol=0)
     torch.testing.assert_close(product[:, 0].double(), share * (excess.conj() @ excess[0]).real, rtol=0, atol=8)

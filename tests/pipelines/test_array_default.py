@@ -16,7 +16,7 @@ from gpuspk.io.tracks import Tracks
 from gpuspk.pipelines.array_beams import write_beams
 from gpuspk.pipelines.array_spans import Spans
 from gpuspk.pipelines.identify import gather, identify
-from gpuspk.settings import Settings, Sizes
+from gpuspk.settings import Settings, Sizes, SpatialSettings
 from tests.archives import VOICES
 from tests.paper_room import ARRAYS, heard, room_bank
 
@@ -75,9 +75,22 @@ def test_talk_from_the_first_sample_and_overlap_are_found_and_named(bank, sound,
     assert {(turn.speaker, turn.person) for turn in timeline.turns} == {(name, str(seat)) for name, seat, *_ in TALKS}
 
 
-def test_neither_level_nor_block_size_moves_the_evidence(bank, sound, tmp_path):
+def test_spans_heard_together_equal_spans_heard_alone(bank, sound, tmp_path):
+    """With people who come and go, a microphone that fails midway, and a last span that is short."""
+    stays = [("a", 0, 0, 5), ("b", 1, 2, 13), ("c", 2, 7, 13), ("d", 3, 10, 13)]
+    rows = [(t, name, *MOUTHS[seat, :2].tolist()) for name, seat, first, last in stays for t in range(first, last + 1)]
+    write_table(tmp_path / "t.csv", ("time", "person", "x", "y"), rows)
+    broken = sound.clone()
+    broken[2, 4 * RATE : 6 * RATE] = 0
+    path, short = meeting(tmp_path, broken, tracks="t.csv"), replace(CPU, spatial=SpatialSettings(span_seconds=2))
+    alone, together = (gather(bank, path, replace(short, sizes=Sizes(1, seconds))) for seconds in (0.7, 9))
+    torch.testing.assert_close(together.speech.sigmoid(), alone.speech.sigmoid(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(together.identity, alone.identity, atol=1e-2, rtol=0)
+    assert together.notes == alone.notes and "left out for 2 s" in alone.notes[0]
+
+
+def test_the_level_does_not_move_the_evidence(bank, sound, tmp_path):
     usual = gather(bank, meeting(tmp_path, sound), CPU)
-    assert torch.equal(usual.speech, gather(bank, tmp_path / "m.yaml", replace(CPU, sizes=Sizes(1, 0.7))).speech)
     quiet = gather(bank, meeting(tmp_path, sound / 16), CPU)
     torch.testing.assert_close(quiet.speech.sigmoid(), usual.speech.sigmoid(), atol=0.02, rtol=0)
 
