@@ -28,7 +28,7 @@ TARGETS = {  # on an H100: the stages that make up the work, and its seconds
     "An EM iteration over a million frames": (["em iteration"], 0.005),
     "10,000 trials": (["sweep"], 0.05),
     "An hour of one microphone": (["speech detector", "voiceprints", "clustering"], 1.0),
-    "An hour of 58 channels": (["tracking", "spatial activity", "speech detector", "voiceprints"], 10.0),
+    "An hour of 58 channels": (["tracking", "spatial activity"], 10.0),
 }
 
 

@@ -20,14 +20,17 @@ from gpuspk.models.hearing import Hearing
 from gpuspk.models.likeness import identity
 from gpuspk.models.particles import LEAD, LOOK, SPAN, TICKS, ParticleFilters
 from gpuspk.models.room import Room
+from gpuspk.models.spectra import Synthesis
 from gpuspk.ops import beamform, decode, fusion, mixture
 from gpuspk.ops.mfcc import MfccSettings, mfcc
 from gpuspk.ops.mixture_types import Mixtures
 from gpuspk.ops.mixture_update import adapt, maximize
 from gpuspk.ops.occupancy import BEARINGS, STEP, Body
 from gpuspk.ops.ragged import Ragged
+from gpuspk.ops.spatial import SIZE
 from gpuspk.ops.stft import analyse, sine_window
 from gpuspk.ops.tiles import tile_rows
+from gpuspk.settings.spatial import SpatialSettings
 from gpuspk.settings.tracker import TrackerSettings
 from gpuspk.settings.voice import FEATURES, VoiceSettings
 
@@ -102,7 +105,7 @@ def adapting_and_scoring_speakers(device: torch.device, amount: int, width: int)
 
     def call() -> Tensor:
         speakers = adapt(background, ragged.statistics(background))
-        return mixture.log_likelihoods(sets[0], speakers) + mixture.log_ratios(sets[0], background, speakers.means)
+        return mixture.log_likelihoods(sets[0], speakers)
 
     return call
 
@@ -160,15 +163,23 @@ def sweep(device: torch.device, amount: int, width: int) -> Call:
     return call
 
 
-@stage(1, 60, 3600, "s of 58 channels", 2e-2)
+@stage(2, 56, 3600, "s of 58 channels", 2e-2)
 def spatial_activity(device: torch.device, amount: int, width: int) -> Call:
-    arrays = [microphones(count, number).to(device) for number, count in enumerate(ARRAYS)]
-    room, activity = Room(arrays, 4 * width, 0.2), Activity(4 * width + 1, device)
-    blocks, places = sound(sum(ARRAYS), amount).split(ARRAYS), mouths(amount, 4 * width).to(device)
+    """The arrays hear a block's spans together. Then each span's beams go through the networks and into voices."""
+    arrays, people = [microphones(count, number).to(device) for number, count in enumerate(ARRAYS)], 4 * width
+    room, activity, synthesis = Room(arrays, people, 0.2), Activity(people + 1, device), Synthesis(SIZE, device)
+    background = load_background("wide", device)
+    hearing, spans = Hearing(background.features, device, people), max(2, int(amount / SpatialSettings.span_seconds))
+    blocks = sound(sum(ARRAYS), amount).split(ARRAYS)
+    places = mouths(amount, people).unflatten(0, (spans, -1)).to(device)
 
     def call() -> Tensor:
-        heard = room.hear(blocks, places)
-        return activity.push(heard.cues, heard.present)[:-1]
+        odds = []
+        for heard in room.hear(blocks, places):
+            odds.append(activity.push(heard.cues, heard.present)[:-1])
+            frames, speech = hearing.push(synthesis.push(heard.spectra))
+            background.sums(frames, speech.sigmoid())
+        return torch.cat(odds, 1)
 
     return call
 
@@ -200,7 +211,7 @@ def _cells(seconds: int, voices: int) -> Tensor:
     return noise(count, 20, dims) + 2 * noise(voices, 1, dims, seed=1)[torch.arange(count) // 20 % voices]
 
 
-@stage(4, 300, 3600, "s", 1e-3)
+@stage(4, 1800, 3600, "s", 1e-3)
 def voiceprints(device: torch.device, amount: int, width: int) -> Call:
     background, frames = load_background("wide", device), _cells(amount, 4).to(device)
     known = background.prints(background.sums(frames[:5], torch.ones_like(frames[:5, :, 0])).repeat(4 * width, 1, 1))
@@ -212,14 +223,16 @@ def voiceprints(device: torch.device, amount: int, width: int) -> Call:
     return call
 
 
-@stage(24, 300, 3600, "s", 2e-2, waits=True)
+@stage(24, 1800, 3600, "s", 2e-2, waits=True)
 def clustering(device: torch.device, amount: int, width: int) -> Call:
+    """In pieces of five minutes. A recording's last piece goes alone, so an hour takes two blocks."""
     background, frames = load_background("wide", device), _cells(amount, 2).to(device)
     sums = background.sums(frames, torch.ones_like(frames[..., 0]))
+    pieces = sums.unflatten(0, (max(1, amount // 300), -1))
     model = Clustering(background, background.prints(sums[:5].repeat(4 * width, 1, 1)), VoiceSettings())
 
     def call() -> Tensor:
-        shares = model.split(sums[None], torch.zeros_like(sums[None, :, 0, 0], dtype=torch.bool))[0][0]
+        shares = model.split(pieces, torch.zeros_like(pieces[..., 0, 0], dtype=torch.bool))[0][0]
         return shares[::10] @ shares[::10].T  # whatever the order of the voices
 
     return call

@@ -23,6 +23,7 @@ CLEAR_SPEECH = -1.0  # log-odds above which a frame tells of a voice
 MEMORY = 256  # chunks over which the level is measured
 LEVEL = 0.2  # RMS to which the loudest recent chunk is brought
 QUIETEST = 1e-6  # RMS; anything softer is not raised further
+LONGEST_RUN = 65_535  # chunks: cuDNN refuses a longer sequence
 
 Index = TypeVar("Index", int, Tensor)
 
@@ -74,8 +75,11 @@ class SpeechDetector:
         hidden = torch.addcmul(spectra.real.square(), spectra.imag, spectra.imag).sqrt_().flatten(2)
         for weight, bias in self._layers:
             hidden = product(hidden, weight.T).add_(bias).relu_()
-        hidden, self._state = self._lstm(hidden, self._state)
-        return hidden.relu() @ self._output + self._bias
+        odds = []
+        for run in hidden.split(LONGEST_RUN, 1):
+            run, self._state = self._lstm(run, self._state)
+            odds.append(run.relu() @ self._output + self._bias)
+        return torch.cat(odds, 1)
 
 
 def chunk_of(frame: Index) -> Index:

@@ -29,7 +29,7 @@ from gpuspk.pipelines.voices import WIDE_HERTZ, Voices
 from gpuspk.settings import Settings
 
 OPENING = 60 * RATE  # samples by which the bandwidth is judged; shorter recordings are batched
-BATCH_BLOCKS = 8  # a batch of short recordings is about this many blocks long
+BATCH_BLOCKS = 8  # a batch of short recordings, or of a long one's pieces, is about this many blocks long
 
 
 @dataclass
@@ -63,7 +63,8 @@ def gather_many(
 ) -> Iterator[Evidence | UserError]:
     """Each path's evidence, or what is wrong with it. Decoding runs ahead, and short files are batched."""
     models = cache(lambda narrow: Voices(bank, speakers, settings, narrow))
-    for batch in ahead(_batches(paths, settings.sizes.block_seconds)):
+    seconds = settings.sizes.block_seconds
+    for batch in ahead(_batches(paths, seconds)):
         short = [(item.narrow, item) for item in batch if isinstance(item, _Recording) and item.short]
         ready: dict[int, tuple[Voices, list[Piece]]] = {}
         for narrow in {narrow for narrow, _ in short}:
@@ -77,7 +78,7 @@ def gather_many(
                 continue
             voices, made = ready.get(id(item)) or (models(item.narrow), None)
             try:
-                made = made or list(long_pieces(voices, item.blocks(settings.sizes.block_seconds), progress))
+                made = made or list(long_pieces(voices, item.blocks(seconds), BATCH_BLOCKS * seconds, progress))
             except UserError as error:  # the file is damaged further in
                 yield error
             else:

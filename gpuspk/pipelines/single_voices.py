@@ -32,16 +32,28 @@ class Piece(NamedTuple):
     sums: Tensor  # (voices, ...), in order of first appearance
 
 
-def long_pieces(voices: Voices, blocks: Iterable[Tensor], progress: Callable[[float], object]) -> Iterator[Piece]:
-    """The pieces of one recording, which comes in blocks of any size."""
+def long_pieces(
+    voices: Voices, blocks: Iterable[Tensor], batch_seconds: float, progress: Callable[[float], object]
+) -> Iterator[Piece]:
+    """The pieces of one recording, which comes in blocks of any size. About `batch_seconds` are made together."""
     held: list[tuple[Tensor, ...]] = []
+    together = max(1, int(batch_seconds * RATE / HOP / PIECE))
+
+    def ready() -> int:
+        return (sum(len(odds) for _, odds in held) - PIECE // 2 - 1) // PIECE
+
+    def take(count: int) -> list[Piece]:
+        parts = [*map(torch.cat, zip(*held, strict=True))]
+        held[:] = [tuple(part[count * PIECE :] for part in parts)]
+        return _pieces(voices, *(part[: count * PIECE].unflatten(0, (count, PIECE)) for part in parts))
+
     for heard in hear_blocks((upload(b, voices.device) for b in blocks), voices.background.features, voices.device):
         held.append(heard)
         progress(len(heard[1]) * HOP / RATE)
-        while sum(len(odds) for _, odds in held) > 1.5 * PIECE:
-            frames, odds = map(torch.cat, zip(*held, strict=True))
-            held = [(frames[PIECE:], odds[PIECE:])]
-            yield from _pieces(voices, frames[None, :PIECE], odds[None, :PIECE])
+        while ready() >= together:
+            yield from take(together)
+    if ready() > 0:
+        yield from take(ready())
     yield from _pieces(voices, *(torch.cat(parts)[None] for parts in zip(*held, strict=True)))
 
 

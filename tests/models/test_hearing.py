@@ -43,6 +43,13 @@ def test_blocks_equal_the_whole(size, length):
     torch.testing.assert_close(heard(samples.split(size)), whole, atol=2e-3, rtol=0)
 
 
+def test_a_block_past_the_longest_run_is_heard_in_turns(monkeypatch):
+    samples = voice("John", "talk")[:RATE]
+    whole = SpeechDetector(CPU).push(samples)
+    monkeypatch.setattr("gpuspk.models.speech.LONGEST_RUN", 7)
+    torch.testing.assert_close(SpeechDetector(CPU).push(samples), whole, atol=1e-4, rtol=0)
+
+
 def test_the_level_changes_nothing():
     samples = conversation(("Linda", 2))[0]
     torch.testing.assert_close(heard([samples / 10]), heard([samples * 10]), atol=0.02, rtol=0)

@@ -66,6 +66,13 @@ def test_voices_keep_their_numbers_from_piece_to_piece(tmp_path, meeting, monkey
     assert who(gpuspk.identify(bank_of(tmp_path), meeting), ROWS) == NUMBERS
 
 
+@pytest.mark.parametrize("block_seconds", [4, 30])
+def test_pieces_made_together_equal_pieces_made_alone(bank, meeting, monkeypatch, block_seconds):
+    monkeypatch.setattr(single_voices, "PIECE", 1200)
+    alone, together = (gpuspk.identify(bank, meeting, Settings(sizes=Sizes(size))) for size in (1, block_seconds))
+    assert spans(together) == spans(alone)
+
+
 def test_block_size_and_level_change_nothing(bank, meeting, tmp_path):
     expected = spans(gpuspk.identify(bank, meeting))
     assert spans(gpuspk.identify(bank, meeting, Settings(sizes=Sizes(block_seconds=1.37)))) == expected
