@@ -1,12 +1,12 @@
 """Likelihoods and moments of mixtures in plain tensor operations, one cache-sized tile at a time.
 
 Logarithms are to base 2 here, because torch's exp2 is several times as fast as its exp. A tile is
-(components, frames), so that maxima and sums run along vectors and both products take it as it lies.
+(components, frames), so that both products take it as it lies; where cores share a tile, it lies frame by frame.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
-from itertools import groupby
+from functools import partial
+from itertools import groupby, starmap
 from operator import itemgetter
 
 import torch
@@ -14,21 +14,24 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from gpuspk.ops.mixture_types import LN2, Densities
-from gpuspk.ops.tiles import Tile, over_tiles, product, tile_rows
+from gpuspk.ops.sparse import exceeding
+from gpuspk.ops.tiles import SPLITS_WELL, Tile, add_up, is_split, over_tiles, product, tile_rows
 
 FLOOR = -60.0  # of a log₂ posterior: nothing beside the best, yet far from the denormals that slow products
 NEGLIGIBLE = -17.0  # log₂ of a posterior over the best one, under which sparse statistics leave it out
 SPARSE_FROM = 512  # components
-_FLOAT32_TILES = 16  # how many are added up before the sum moves on to float64
 
 
-def expand(frames: Tensor, centre: Tensor) -> Tensor:
-    """[y, y², 1] with y = frame - centre, in the centre's type: (..., dims) to (..., 2 · dims + 1)."""
+def expand(frames: Tensor, centre: Tensor, width: int | None = None) -> Tensor:
+    """[y, y², 1] with y = frame - centre, in the centre's type: (..., dims) to (..., width).
+
+    The width is 2 · dims + 1, unless more ones are asked for.
+    """
     dims = len(centre)
-    features = centre.new_empty(*frames.shape[:-1], 2 * dims + 1)
+    features = centre.new_empty(*frames.shape[:-1], width or 2 * dims + 1)
     centred = torch.sub(frames, centre, out=features[..., :dims])
-    torch.mul(centred, centred, out=features[..., dims:-1])
-    features[..., -1].fill_(1)
+    torch.mul(centred, centred, out=features[..., dims : 2 * dims])
+    features[..., 2 * dims :].fill_(1)
     return features
 
 
@@ -41,12 +44,11 @@ def log_likelihoods(frames: Tensor, densities: Densities) -> Tensor:
 
     def score(features: Tensor, first: int, span: slice) -> None:
         rows = matrix[first : first + together].flatten(0, 1)
-        logits = (
-            product(features, rows.T).T if components >= 32 else product(rows, features.T)
-        )  # the long way in memory
+        # The longer side lies along memory.
+        logits = product(features, rows.T).T if components >= 32 else product(rows, features.T)
         logits = logits.unflatten(0, (-1, components))
-        top = _subtract_top(logits)
-        torch.add(_dense_posteriors(logits)[0].log2_(), top, out=result[first : first + together, span])
+        top = logits.amax(-2)
+        torch.add(_dense_posteriors(logits, top)[0].log2_(), top, out=result[first : first + together, span])
 
     def work(share: Sequence[Tile]) -> None:
         for _, span in share:
@@ -78,9 +80,10 @@ def moments(frames: Tensor, densities: Densities, weights: Tensor | None, rest: 
 
     def tile(sets: int | slice, span: slice) -> Tensor:
         features = expand(frames[sets, span], centre)
-        logits = product(matrix[sets], features.mT)
-        top = _subtract_top(logits)
-        total, times = _sparse_posteriors(logits) if sparse and logits.ndim == 2 else _dense_posteriors(logits)
+        by_frame = is_split(features) and features.ndim == 2 and not sparse
+        logits = product(features, matrix[sets].T).T if by_frame else product(matrix[sets], features.mT)
+        top = logits.amax(-2)
+        total, times = (_sparse_posteriors if sparse and logits.ndim == 2 else _dense_posteriors)(logits, top)
         likelihood, share = total.log2().add_(top), total.reciprocal_()
         if rest is not None:
             share *= (likelihood - rest[sets, span]).mul_(LN2).sigmoid_()
@@ -91,52 +94,28 @@ def moments(frames: Tensor, densities: Densities, weights: Tensor | None, rest: 
         return times(features.mul_(share.unsqueeze(-1)))
 
     def work(share: Sequence[Tile]) -> list[tuple[int | slice, Tensor]]:
-        done = []
-        for sets, group in groupby(share, itemgetter(0)):
-            spans = [span for _, span in group]
-            runs = (spans[first : first + _FLOAT32_TILES] for first in range(0, len(spans), _FLOAT32_TILES))
-            parts = (reduce(Tensor.add_, map(partial(tile, sets), run)).double() for run in runs)
-            done.append((sets, reduce(Tensor.add_, parts)))
-        return done
+        return [(sets, add_up(starmap(tile, group))) for sets, group in groupby(share, itemgetter(0))]
 
     width = matrix.shape[1] // (2 if sparse else 1) + matrix.shape[2]  # sparse tiles pass over their logits less
     sums = matrix.new_zeros(matrix.shape, dtype=torch.float64)
-    for done in over_tiles(work, len(frames), frames.shape[1], width, frames.device, 2):
+    for done in over_tiles(work, len(frames), frames.shape[1], width, frames.device, 2 if sparse else 2 * SPLITS_WELL):
         for sets, part in done:
             sums[sets].add_(part)
     return sums, result
 
 
-def _subtract_top(logits: Tensor) -> Tensor:
-    """Take each frame's greatest from (..., components, frames) in place, and give it."""
-    top = logits.amax(-2)
-    logits.sub_(top.unsqueeze(-2))
-    return top
-
-
-def _dense_posteriors(logits: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    """For P = 2^logits, (..., components, frames): its sum per frame, and the function F -> P @ F."""
-    scaled = logits.clamp_min_(FLOOR).exp2_()
+def _dense_posteriors(logits: Tensor, top: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """For P = 2^(logits - top), (..., components, frames): its sum per frame, and the function F -> P @ F."""
+    scaled = logits.sub_(top.unsqueeze(-2)).clamp_min_(FLOOR).exp2_()
     return scaled.sum(-2), partial(product, scaled)
 
 
-def _sparse_posteriors(logits: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-    """The same without the negligible entries, which are some 98 in 100 for speech. One set, on the CPU.
-
-    The search looks at eight flags at a time, through the tensor's array view: torch's own comparison and
-    `nonzero` take longer than the dense product that they would save.
-    """
-    components, frames = logits.shape
-    flags = (logits.numpy() > NEGLIGIBLE).ravel()
-    if flags.size % 8:
-        return _dense_posteriors(logits)
-    words = flags.view("uint64")
-    (busy,) = (words != 0).nonzero()
-    if 3 * len(busy) > len(words):
-        return _dense_posteriors(logits)
-    (hits,) = words.take(busy).view(bool).nonzero()
-    entries = torch.from_numpy((busy.take(hits >> 3) << 3) | (hits & 7))
-    values, columns = logits.view(-1).index_select(0, entries).exp2_(), entries % frames
-    starts = torch.searchsorted(entries, torch.arange(0, components * frames, frames))
-    total = logits.new_zeros(frames).scatter_add_(0, columns, values)
-    return total, partial(embedding_bag, columns, offsets=starts, mode="sum", per_sample_weights=values)
+def _sparse_posteriors(logits: Tensor, top: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """The same without the negligible entries, which are some 98 in 100 for speech. One set, on the CPU."""
+    some, bounds = logits[::16].numpy(), top + NEGLIGIBLE
+    if 12 * (some > bounds.numpy()).sum() > some.size:
+        return _dense_posteriors(logits, top)
+    places, _, frames, starts = exceeding(logits, bounds)
+    values = logits.view(-1).index_select(0, places).sub_(top.index_select(0, frames)).exp2_()
+    total = torch.zeros_like(top).scatter_add_(0, frames, values)
+    return total, partial(embedding_bag, frames, offsets=starts[:-1], mode="sum", per_sample_weights=values)

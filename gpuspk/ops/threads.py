@@ -20,7 +20,7 @@ _FROM = 1 << 25  # elements; less work is over before torch's own threads have s
 _MOST = 8  # threads; more would queue for the interpreter lock, so torch's splitting takes over
 
 
-def worth_threads(elements: int, device: torch.device) -> bool:
+def worth_threads(elements: float, device: torch.device) -> bool:
     return device.type == "cpu" and elements >= _FROM and 1 < torch.get_num_threads() <= _MOST
 
 

@@ -1,6 +1,8 @@
 """Work in pieces that stay in the cache, with the fastest exact matrix product that the device has."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -9,10 +11,13 @@ from gpuspk.ops.threads import Result, in_threads, worth_threads
 
 Tile = tuple[int | slice, slice]  # which sets, and which span of their rows
 
+SPLITS_WELL = 0.25
 _CPU_TILE = 1 << 19  # elements per thread: about its share of the cache
 _GPU_TILE = 1 << 26  # enough that a launch costs nothing beside its work
 _ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 _ONEDNN_FROM = 1 << 21  # multiplications; below this, its set-up costs more than it saves
+_EXACT = ("none", "ieee")  # the settings under which float32 is not rounded further
+_FLOAT32_TILES = 16  # how many are added up before the sum moves on to float64
 
 
 def tile_rows(width: int, device: torch.device, threads: int | None = None) -> int:
@@ -30,12 +35,32 @@ def tiles(sets: int, length: int, rows: int) -> Iterator[Tile]:
 
 
 def over_tiles(
-    work: Callable[[Sequence[Tile]], Result], sets: int, length: int, width: int, device: torch.device, passes: int = 1
+    work: Callable[[Sequence[Tile]], Result],
+    sets: int,
+    length: int,
+    width: int,
+    device: torch.device,
+    passes: float = 1,
 ) -> list[Result]:
-    """`work` on shares of the tiles of (sets, length), where a row takes `passes` over `width` elements."""
+    """`work` on shares of the tiles of (sets, length), where a row takes `passes` over `width` elements.
+
+    Work that torch's own splitting serves well counts as `SPLITS_WELL` times its passes.
+    """
     if worth_threads(sets * length * width * passes, device):
         return in_threads(work, list(tiles(sets, length, tile_rows(width, device, 1))))
     return [work(list(tiles(sets, length, tile_rows(width, device))))]
+
+
+def add_up(parts: Iterable[Tensor]) -> Tensor:
+    """The sum of one or more tiles' results, in float64. It overwrites them."""
+    rest = iter(parts)
+    runs = (reduce(Tensor.add_, islice(rest, _FLOAT32_TILES - 1), first).double() for first in rest)
+    return reduce(Tensor.add_, runs)
+
+
+def is_split(tensor: Tensor) -> bool:
+    """Whether each operation on it is shared out among cores, row by row. Rows that change cores are slow."""
+    return tensor.is_cpu and torch.get_num_threads() > 1
 
 
 def product(left: Tensor, right: Tensor, bound: float | None = None) -> Tensor:
@@ -47,15 +72,34 @@ def product(left: Tensor, right: Tensor, bound: float | None = None) -> Tensor:
         bound: clamps the result to ±bound, which oneDNN does at no cost.
     """
     backend = torch.backends.mkldnn if left.is_cpu else torch.backends.cuda
-    if left.dtype == torch.float32 and backend.matmul.fp32_precision not in ("none", "ieee"):
-        return product(
-            left.double(), right.double(), bound
-        ).float()  # the setting is global, and other threads may rely on it
+    if left.dtype == torch.float32 and backend.matmul.fp32_precision not in _EXACT:
+        # The setting is global, and other threads may rely on it.
+        return product(left.double(), right.double(), bound).float()
     if torch.is_autocast_enabled(left.device.type):
         with torch.autocast(left.device.type, enabled=False):
             return product(left, right, bound)
     large = right.ndim == 2 and left.numel() * right.shape[1] >= _ONEDNN_FROM
     if _ONEDNN and large and left.is_cpu and left.dtype == torch.float32:
+        if bound is None and is_split(left) and left.mT.is_contiguous() and left.ndim == 2 and right.is_contiguous():
+            return _summed_outer_products(left.T, right)
         then = ("none", []) if bound is None else ("hardtanh", [-bound, bound])
         return torch.ops.mkldnn._linear_pointwise(left, right.T, None, *then, "")  # twice MKL's speed on AMD
     return left @ right if bound is None else (left @ right).clamp_(-bound, bound)
+
+
+def _summed_outer_products(left: Tensor, right: Tensor) -> Tensor:
+    """leftᵀ @ right as the gradient of a 1 x 1 convolution: oneDNN's only product in which each core keeps its rows."""
+    if torch.backends.mkldnn.conv.fp32_precision not in _EXACT:  # type: ignore[attr-defined]
+        return left.T @ right
+    images = (part[None, None].permute(0, 3, 1, 2) for part in (left, right))
+    kernel = left.new_empty(left.shape[1], right.shape[1], 1, 1)
+    plain = (
+        None,
+        [1, 1],
+        [0, 0],
+        [1, 1],
+        False,
+        [0, 0],
+        1,
+    )  # bias, stride, padding, dilation, transposed, its padding, groups
+    return torch.ops.aten.convolution_backward(*images, kernel, *plain, [False, True, False])[1].flatten(1)

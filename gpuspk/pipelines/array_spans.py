@@ -94,7 +94,9 @@ class Spans:
                 here = found[..., 0].isfinite().any(0).nonzero()[:, 0]
                 seated.append(owners := owners.index_put((self._slot[here],), here))
                 own.index_copy_(1, self._slot[here], found[:, here])
-            all_heard = self._room.hear([blocks[index][part] for index, part in self._parts], upload(places, self.device))
+            all_heard = self._room.hear(
+                [blocks[index][part] for index, part in self._parts], upload(places, self.device)
+            )
             for heard, people in zip(all_heard, upload(torch.stack(seated), self.device), strict=True):
                 streams = pad(synthesis.push(heard.spectra), (0 if self._seconds else HOP, 0))
                 self._hidden.index_add_(0, people, FRAME * (heard.hidden & heard.present[:-1, ::HOPS].T).sum(0))

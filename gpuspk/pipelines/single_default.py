@@ -78,7 +78,7 @@ def gather_many(
                 continue
             voices, made = ready.get(id(item)) or (models(item.narrow), None)
             try:
-                made = made or list(long_pieces(voices, item.blocks(seconds), BATCH_BLOCKS * seconds, progress))
+                made = made or list(long_pieces(voices, item.blocks(seconds), progress, BATCH_BLOCKS * seconds))
             except UserError as error:  # the file is damaged further in
                 yield error
             else:

@@ -33,7 +33,7 @@ class Piece(NamedTuple):
 
 
 def long_pieces(
-    voices: Voices, blocks: Iterable[Tensor], batch_seconds: float, progress: Callable[[float], object]
+    voices: Voices, blocks: Iterable[Tensor], progress: Callable[[float], object], batch_seconds: float = 0.0
 ) -> Iterator[Piece]:
     """The pieces of one recording, which comes in blocks of any size. About `batch_seconds` are made together."""
     held: list[tuple[Tensor, ...]] = []

@@ -1,18 +1,23 @@
-"""Shared inputs of the benchmarks, and the table of figures that is printed after them."""
+"""Shared inputs of the benchmarks, and the tables of docs/speed.md that are printed after them."""
 
 import os
 import platform
 import time
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 import torch
 
 from gpuspk.ops.mfcc import MfccSettings, mfcc
 from gpuspk.ops.tiles import product
+from tools.costs import Costs
 
-ROWS = []
+HEAD = ("Work", "Against", "Measured", "Target", "Of the limit", "Note")
+TABLES = defaultdict(list)
+LIMITS = {}
 
 
 @pytest.fixture(scope="session")
@@ -49,9 +54,34 @@ def best_seconds(call, rounds=3):
 
 @pytest.fixture(scope="session")
 def peak_flops():
-    """This machine's limit: float32 operations a second in a large matrix product."""
+    """This machine's limit in arithmetic: float32 operations a second in a large matrix product."""
     square = torch.randn(2048, 2048)
-    return 2 * 2048**3 / best_seconds(lambda: product(square, square), 10)
+    return LIMITS.setdefault("GFLOP/s", 2 * 2048**3 / best_seconds(lambda: product(square, square), 20))
+
+
+@pytest.fixture(scope="session")
+def peak_bytes():
+    """And in moving data: bytes a second that an addition takes and gives, at the size that suits the caches best."""
+    trios = (torch.ones(3, 1 << power).unbind() for power in range(15, 22))
+    rates = (3 * c.nbytes / best_seconds(lambda a=a, b=b, c=c: torch.add(a, b, out=c), 300) for a, b, c in trios)
+    return LIMITS.setdefault("GB/s", max(rates))
+
+
+@pytest.fixture
+def of_limit(peak_flops, peak_bytes):
+    """`of_limit(call, seconds)`: the share of that time which its tensor operations need; then their arithmetic's."""
+
+    def shares(call, seconds):
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # so that all of them are made on this thread
+        try:
+            with Costs() as costs:
+                call()
+        finally:
+            torch.set_num_threads(threads)
+        return f"{costs.seconds(peak_flops, peak_bytes) / seconds:.0%} ({costs.seconds(peak_flops) / seconds:.0%})"
+
+    return shares
 
 
 @pytest.fixture
@@ -61,9 +91,9 @@ def race(benchmark):
     pytest-benchmark times ours; the peers are timed beside it and stored in its `extra_info`.
     """
 
-    def run(ours, rounds=3, peer_rounds=None, **peers):
+    def run(ours, rounds=3, **peers):
         benchmark.pedantic(ours, rounds=rounds)
-        seconds = {name: best_seconds(call, peer_rounds or rounds) for name, call in peers.items()}
+        seconds = {name: best_seconds(call, rounds) for name, call in peers.items()}
         benchmark.extra_info.update(seconds)
         return [benchmark.stats.stats.min if benchmark.stats else best_seconds(ours, 1), *seconds.values()]
 
@@ -71,34 +101,39 @@ def race(benchmark):
 
 
 @pytest.fixture
-def figure():
-    """Add a row to the table. A miss is shown there and fails no test, since it depends on the machine.
+def figure(request):
+    """Add a row to a table, by default the module's `TABLE`. A miss fails no test, since it depends on the machine.
 
-    `target` is a least value, a greatest one if `at_most`, or None. `limit` is a share of the machine's.
+    `measured` is one value or several. `target` is a least value, a greatest one if `at_most`, or None.
     """
 
-    def add(work, measured, target=None, against="", unit="x", at_most=False, limit=None, note=""):
+    def add(work, measured, target=None, against="", unit="x", at_most=False, limit="", note="", table=None):
         unit = unit if unit in ("x", "%", "") else f" {unit}"
-        goal = verdict = ""
-        if target is not None:
-            goal = f"{'at most ' * at_most}{target:,g}{unit}"
-            verdict = "met" if (measured <= target if at_most else measured >= target) else "**missed**"
-        shown = f"{measured:,.0f}" if abs(measured) >= 100 else f"{measured:.3g}"
-        ROWS.append((work, against, shown + unit, goal, verdict, "" if limit is None else f"{limit:.0%}", note))
+
+        def shown(value):
+            text = (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}") + unit
+            return text if target is None or (value <= target if at_most else value >= target) else f"**{text}**"
+
+        goal = "" if target is None else f"{'at most ' * at_most}{target:,g}{unit}"
+        values = ", ".join(map(shown, np.atleast_1d(measured)))
+        TABLES[table or request.module.TABLE].append((work, against, values, goal, limit, note))
 
     return add
 
 
 def pytest_terminal_summary(terminalreporter):
-    if not ROWS:
+    if not TABLES:
         return
     from cpuinfo import get_cpu_info  # comes with pytest-benchmark
 
-    head = ("Work", "Against", "Measured", "Target", "Result", "Of the machine's limit", "Note")
-    terminalreporter.section("figures")
+    terminalreporter.section("figures; misses are bold")
     terminalreporter.line(
         f"{get_cpu_info().get('brand_raw', platform.machine())}, {torch.get_num_threads()} threads, "
-        f"torch {torch.__version__}, Python {platform.python_version()}\n"
+        f"torch {torch.__version__}, Python {platform.python_version()}"
+        + "".join(f", {rate / 1e9:,.0f} {unit}" for unit, rate in LIMITS.items())
     )
-    for row in (head, ["---"] * len(head), *ROWS):
-        terminalreporter.line(f"| {' | '.join(row)} |")
+    for title, rows in TABLES.items():
+        columns = [(head, "---", *cells) for head, *cells in zip(HEAD, *rows, strict=True) if any(cells)]
+        terminalreporter.line(f"\n## {title}\n")
+        for row in zip(*columns, strict=True):
+            terminalreporter.line(f"| {' | '.join(row)} |")

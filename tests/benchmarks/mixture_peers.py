@@ -5,6 +5,7 @@ import math
 import time
 from contextlib import suppress
 
+import numpy as np
 import torch
 import torchgmm.bayes
 from pytorch_lightning import Callback
@@ -12,7 +13,7 @@ from sklearn.mixture import GaussianMixture
 
 from tests.benchmarks.conftest import best_seconds
 
-BATCH = 2048
+BATCH_PAIRS = (1 << 20, 1 << 21)  # frames x mixtures in torchgmm's batches: it is much slower with fewer or more
 REG_COVAR = 1e-3  # with its default, scikit-learn's float32 variances can turn negative, and it gives up
 MOST_PAIRS = 205_000_000  # frames x mixtures, of which scikit-learn holds 25 bytes each
 
@@ -71,17 +72,21 @@ def sklearn_seconds(frames, model, rounds):
     return min(peer.seconds), best_seconds(lambda: peer.score_samples(frames.numpy()), rounds)
 
 
-def torchgmm_model(components, clock, **arguments):
+def torchgmm_model(components, clock, pairs=BATCH_PAIRS[-1], **arguments):
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     trainer = {"accelerator": "cpu", "enable_progress_bar": False, "callbacks": [clock], **arguments.pop("trainer", {})}
-    return torchgmm.bayes.GaussianMixture(components, batch_size=BATCH, trainer_params=trainer, **arguments)
-
-
-def torchgmm_seconds(frames, model, rounds):
-    """The same. An epoch's time is in proportion to its batches, so sixteen of them give its rate."""
-    part, clock, means = frames[: 16 * BATCH], Epochs(), torch.tensor(model.means_, dtype=torch.float32)
-    peer = torchgmm_model(
-        len(means), clock, init_means=means, convergence_tolerance=0, trainer={"max_epochs": max(2, rounds)}
+    return torchgmm.bayes.GaussianMixture(
+        components, batch_size=pairs // components, trainer_params=trainer, **arguments
     )
-    peer.fit(part)
-    return min(clock.seconds) * len(frames) / len(part), best_seconds(lambda: peer.score(frames), rounds)
+
+
+def torchgmm_seconds(frames, model, rounds, pairs):
+    """The same. An epoch's time is in proportion to its batches, so sixteen of them give its rate."""
+    clock, means = Epochs(), torch.tensor(model.means_, dtype=torch.float32)
+    part, arguments = (
+        frames[: 16 * pairs // len(means)],
+        {"convergence_tolerance": 0, "trainer": {"max_epochs": rounds}},
+    )
+    peer = torchgmm_model(len(means), clock, pairs, init_means=means, **arguments).fit(part)
+    iterations = np.reshape(clock.seconds, (rounds, -1)).sum(1)  # with a single batch, one takes two epochs
+    return iterations.min() * len(frames) / len(part), best_seconds(lambda: peer.score(frames), rounds)

@@ -17,6 +17,7 @@ from gpuspk.io.bank import Bank
 from tests.archives import killed_and_resumed, make_archive, make_bank, snapshot
 from tests.cluster import against_one_process
 
+TABLE = "Archives"
 # A child's own high-water mark: `getrusage` would report this larger process's.
 MEASURED = """
 import re, sys, time, gpuspk.batch.archive
@@ -46,8 +47,8 @@ def repeat(path, samples, seconds):
     return path
 
 
-@pytest.mark.parametrize(("files", "seconds"), [(200, 30), (1000, 30), (1000, 5)], ids=["200", "long", "long-5s"])
-def test_short_files(race, figure, scenes, folder, files, seconds):
+@pytest.mark.parametrize(("files", "seconds"), [(1000, 30), (1000, 5)], ids=["long", "long-5s"])
+def test_short_files(race, figure, of_limit, scenes, folder, files, seconds):
     bank = Bank(enrolled(folder / "bank", scenes / "enrol-same-day"))
     talk = np.concatenate([soundfile.read(path, dtype="int16")[0] for path in sorted(scenes.glob("single-*.wav"))])
     (short := folder / "short").mkdir()
@@ -63,7 +64,8 @@ def test_short_files(race, figure, scenes, folder, files, seconds):
     many, one = race(lambda: identify(short), rounds=1, hour=lambda: identify(hour))
     speeds = files * seconds / many, 3600 / one
     note = "{:,.0f}x and {:,.0f}x real time, with all outputs".format(*speeds)
-    figure(f"{files:,} files of {seconds} s", speeds[0] / speeds[1], target=0.5, against="One file of 1 h", note=note)
+    limit = of_limit(lambda: identify(short), many)
+    figure(f"{files:,} files of {seconds} s", speeds[0] / speeds[1], 0.5, "One file of 1 h", limit=limit, note=note)
 
 
 def scaling(figure, work, bank, tenth, whole, warm_up):

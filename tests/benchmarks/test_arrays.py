@@ -8,6 +8,7 @@ from gpuspk.io.meeting import load_meeting
 from gpuspk.pipelines.identify import decide, gather, identify
 from gpuspk.settings import Settings
 
+TABLE = "Identifying"
 CPU = Settings(device="cpu")
 
 
@@ -21,14 +22,14 @@ def bank(scenes, tmp_path_factory):
 @pytest.mark.parametrize(
     ("file", "positions", "target"), [("meeting.yaml", "raw scans", 25), ("true-tracks.yaml", "given tracks", None)]
 )
-def test_identify(race, figure, scenes, bank, file, positions, target):
+def test_identify(race, figure, of_limit, scenes, bank, file, positions, target):
     path = scenes / "array-meeting" / file
-    (seconds,) = race(lambda: identify(bank, path, CPU), rounds=2)
-    work = f"Default `identify` on `array-meeting`, from {positions}"
-    figure(work, load_meeting(path).seconds / seconds, target, "The recording's length", note=f"{seconds:.1f} s")
+    (seconds,) = race(call := lambda: identify(bank, path, CPU))
+    work, speed = f"Default `identify` on `array-meeting`, from {positions}", load_meeting(path).seconds / seconds
+    figure(work, speed, target, "The recording's length", limit=of_limit(call, seconds), note=f"{seconds:.1f} s")
 
 
 def test_decide(race, figure, scenes, bank):
     evidence = gather(bank, scenes / "array-meeting" / "true-tracks.yaml", CPU)
     (seconds,) = race(lambda: decide(evidence, CPU), rounds=10)
-    figure("Deciding `array-meeting` from its evidence", 1000 * seconds, unit="ms")
+    figure("Deciding `array-meeting` from its evidence", 1000 * seconds, unit="ms", table="Sweeps")

@@ -13,9 +13,7 @@ import gpuspk
 from gpuspk.cli.app import main
 from tests.benchmarks.conftest import best_seconds
 
-FLOPS = (
-    0.115e9  # per second of audio: speech detector 0.035, cepstra 0.006, mixture 0.002, timbre 0.015, clusters 0.057
-)
+TABLE = "Identifying"
 PEER_SECONDS = 240  # its rate does not depend on the length
 
 
@@ -54,7 +52,7 @@ def peer(scenes, monkeypatch):
     return run
 
 
-def test_an_hour_of_one_microphone(home, peer, race, figure, peak_flops):
+def test_an_hour_of_one_microphone(home, peer, race, figure, of_limit):
     runs = iter(range(99))
 
     def identify(bank="bank"):
@@ -64,6 +62,6 @@ def test_an_hour_of_one_microphone(home, peer, race, figure, peak_flops):
     rate, peer_rate = 3600 / ours, PEER_SECONDS / theirs
     note = f"{rate:,.0f}x real time against {peer_rate:,.0f}x"
     work = "Default `identify`, an hour of one microphone, 20 speakers"
-    figure(work, rate / peer_rate, 5, "Resemblyzer with Silero VAD", limit=rate * FLOPS / peak_flops, note=note)
+    figure(work, rate / peer_rate, 5, "Resemblyzer with Silero VAD", limit=of_limit(identify, ours), note=note)
     empty = best_seconds(lambda: identify("empty"), 2)
     figure("The same hour with an empty bank", empty / ours, 3, "everyone enrolled", at_most=True)

@@ -11,23 +11,32 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soxr
+import torch
 from websockets.sync.client import connect
 
 from gpuspk.cli.app import main
 from gpuspk.constants import RATE
 from gpuspk.io.audio import read_audio
+from gpuspk.io.bank import Bank
 from gpuspk.io.rttm import read_rttm
+from gpuspk.pipelines.online import Listener
 from tests.live.serving import served
 
+TABLE = "Live"
 DEVICE_RATE, BLOCK = 48_000, 0.2  # as in the page's worklet
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="reads the server's use from /proc")
 
 
 @pytest.fixture(scope="module")
-def server(scenes, tmp_path_factory):
-    bank = tmp_path_factory.mktemp("live") / "bank"
-    assert main(["enroll", bank, scenes / "enrol-same-day", "--noise", scenes / "noise.wav"]) == 0
+def bank(scenes, tmp_path_factory):
+    path = tmp_path_factory.mktemp("live") / "bank"
+    assert main(["enroll", path, scenes / "enrol-same-day", "--noise", scenes / "noise.wav"]) == 0
+    return path
+
+
+@pytest.fixture(scope="module")
+def server(bank):
     with served(bank) as server:
         yield server
 
@@ -106,19 +115,21 @@ def test_time_to_the_new_name(benchmark, figure, server, scenes):
     benchmark.pedantic(run, rounds=1)
     count, missed = len(delays["now"]), int(np.isinf(delays["now"]).sum())
     note = f"{count} changes, {missed} never named; to the final decision: {np.median(delays['decisions']):.2f} s"
-    work = "Live: median time from a change of speaker to the name shown"
+    work = "Median time from a change of speaker to the name shown"
     figure(work, np.median(delays["now"]), 1.0, "the paper: 1.5 s", "s", at_most=True, note=note)
 
 
 @pytest.mark.parametrize("seconds", [BLOCK, 0.1])
-def test_the_cost_of_one_stream(benchmark, figure, server, scenes, seconds):
+def test_the_cost_of_one_stream(benchmark, figure, of_limit, bank, server, scenes, seconds):
     """In real time, where caches go cold between blocks; audio pushed as fast as it is taken costs about half."""
     audio = blocks(scenes / "single-4.wav", seconds)[round(60 / seconds) : round(80 / seconds)]
     before = cpu_seconds(server[0])
     benchmark.pedantic(in_real_time, (server[1], audio, seconds), rounds=1)
     share = 100 * (cpu_seconds(server[0]) - before) / (len(audio) * seconds)
-    work = f"Live: one stream's share of a core, in blocks of {seconds} s{' as the page sends' * (seconds == BLOCK)}"
-    figure(work, share, 3, "the paper: under 10%", "%", at_most=True, note="the whole server, 48 kHz in real time")
+    work = f"One stream's share of a core, in blocks of {seconds} s{' as the page sends' * (seconds == BLOCK)}"
+    listener, heard = Listener(Bank(bank)), read_audio(scenes / "single-4.wav")[60 * RATE : 80 * RATE]
+    limit = of_limit(lambda: listener.push(heard), share / 100 * len(audio) * seconds / torch.get_num_threads())
+    figure(work, share, 3, "the paper: under 10%", "%", True, limit, "the whole server, 48 kHz in real time")
 
 
 def test_ten_streams_keep_up(benchmark, figure, server, scenes):
@@ -127,7 +138,7 @@ def test_ten_streams_keep_up(benchmark, figure, server, scenes):
     with ThreadPoolExecutor(len(parts)) as clients:
         lags = benchmark.pedantic(lambda: [*clients.map(in_real_time, [server[1]] * len(parts), parts)], rounds=1)
     note = f"{(cpu_seconds(server[0]) - before) / (60 * BLOCK):.0%} of a core; the target is one block"
-    work = "Live: ten streams at once, 99th percentile of the wait for an answer"
+    work = "Ten streams at once, 99th percentile of the wait for an answer"
     figure(work, np.percentile(lags, 99), BLOCK, unit="s", at_most=True, note=note)
 
 
@@ -143,5 +154,5 @@ def test_three_hours_leave_memory_flat(benchmark, figure, server, scenes):
 
     benchmark.pedantic(run, rounds=1)
     early, whole = max(sizes[: len(sizes) // 10]), max(sizes)
-    work = "Live: growth of the server's memory from 18 minutes to three hours"
+    work = "Growth of the server's memory from 18 minutes to three hours"
     figure(work, 100 * (whole / early - 1), 5, unit="%", at_most=True, note=f"{early:.0f} to {whole:.0f} MB")

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -19,6 +19,7 @@ pytest.importorskip("torchgmm")
 from tests.benchmarks import mixture_peers as peers
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # runs of a few iterations do not converge
+TABLE = "Fitting mixtures"
 AGAINST = "the faster of scikit-learn and torchgmm"
 KINDS = {
     19: MfccSettings(window=0.03, cepstra=19, energy="none", deltas=0),
@@ -35,6 +36,11 @@ before = kilobytes("VmRSS")
 GaussianMixture(1024, max_iter=2, random_state=0, device="cpu").fit(frames)
 print(kilobytes("VmHWM") - before)
 """
+
+
+def rounds_of(count, components):
+    """Each side's time is its best of so many."""
+    return 10 if count * components < 2e7 else 2
 
 
 @pytest.fixture(scope="module")
@@ -57,9 +63,9 @@ def peer_rates(frames_of, model_of):
     @cache
     def rates(count, components, dims):
         frames, model = frames_of(count, dims), model_of(components, dims)
-        rounds = 3 if count * components < 2e7 else 1
-        seconds = peers.sklearn_seconds(frames, model, rounds), peers.torchgmm_seconds(frames, model, rounds)
-        return count / np.min(seconds, 0)
+        rounds = rounds_of(count, components)
+        seconds = [peers.torchgmm_seconds(frames, model, rounds, pairs) for pairs in peers.BATCH_PAIRS]
+        return count / np.min([peers.sklearn_seconds(frames, model, rounds), *seconds], 0)
 
     return lambda count, components, dims: rates(
         min(count, peers.MOST_PAIRS // components // 100_000 * 100_000), components, dims
@@ -70,26 +76,27 @@ def peer_rates(frames_of, model_of):
 @pytest.mark.parametrize("components", [32, 256, 1024, 2048])
 def test_iteration_and_scoring(benchmark, figure, frames_of, model_of, peer_rates, peak_flops, components, count):
     """Ours is a whole call of `fit` or `score_samples`. The limit counts two dense products, and one."""
-    rounds, iterations = (5, 3) if count * components < 2e7 else (2, 2) if count < 1e6 else (1, 1)
-    sizes = [39] if count > 1e6 else list(KINDS)
-    rates = {}
-    for dims in sizes:
+    rounds, iterations = rounds_of(count, components), 3 if count * components < 2e7 else 2 if count < 1e6 else 1
+    rates, ratios = [], []
+    for dims in KINDS:
         frames, model = frames_of(count, dims).numpy(), model_of(components, dims)
         trainer = GaussianMixture(max_iter=iterations, device="cpu", **peers.start_of(model))
-        fit, score = (lambda call=call, frames=frames: call(frames) for call in (trainer.fit, model.score_samples))
+        fit, score = partial(trainer.fit, frames), partial(model.score_samples, frames)
         if dims == 39:
             benchmark.pedantic(fit, rounds=1)
-        rates[dims] = count / np.array([best_seconds(fit, rounds) / iterations, best_seconds(score, rounds)])
-    ratios = {dims: rates[dims] / peer_rates(count, components, dims) for dims in sizes}
-    for index, work in enumerate(("EM iteration", "Scoring")):
-        each = ", ".join(f"{ratios[dims][index]:.1f}x at {dims}" for dims in sizes)
+        rates.append(count / np.array([best_seconds(fit, rounds) / iterations, best_seconds(score, rounds)]))
+        ratios.append(rates[-1] / peer_rates(count, components, dims))
+    for table, products, own, measured in zip(
+        ("EM iteration", "Scoring"), (2, 1), np.transpose(rates), np.transpose(ratios), strict=True
+    ):
+        shares = own * products * 2 * components * (2 * np.array([*KINDS]) + 1) / peak_flops
         figure(
-            f"{work}, {components} mixtures, {count:,} frames",
-            min(ratio[index] for ratio in ratios.values()),
+            f"{components} mixtures, {count:,} frames",
+            measured,
             8 if components == 1024 and count >= 200_000 else 3,
-            AGAINST,
-            limit=rates[39][index] * (2 - index) * 2 * components * 79 / peak_flops,
-            note=f"{each} dimensions; {rates[39][index] / 1000:,.0f} thousand frames a second at 39",
+            limit=", ".join(f"{share:.0%}" for share in shares),
+            note=f"{own[1] / 1e6:.2f} million frames a second at 39",
+            table=table,
         )
 
 
@@ -100,7 +107,7 @@ def test_scoring_beside_scikit_learn(benchmark, figure, frames_of, model_of):
     figure("Scoring, 1024 mixtures, 39 dimensions, 200,000 frames", ratio, 8, "scikit-learn")
 
 
-def test_whole_fit(benchmark, figure, features):
+def test_whole_fit(benchmark, figure, features, of_limit):
     """Every second frame of 200,000 trains. The frames between them and those of other readers are held out."""
     frames, held_out = features[:200_000:2].contiguous(), (features[1:200_000:8].numpy(), features[200_000::8].numpy())
     ours = GaussianMixture(1024, reg_covar=peers.REG_COVAR, random_state=0, device="cpu")
@@ -115,6 +122,7 @@ def test_whole_fit(benchmark, figure, features):
         peer / seconds,
         15,
         AGAINST,
+        limit=of_limit(lambda: ours.fit(frames.numpy()), seconds),
         note=f"{seconds:.1f} s against {peer:.0f} s",
     )
     gains = [ours.score(part) - float(theirs.score(part)) for part in held_out]

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import librosa
 import numpy as np
@@ -33,6 +34,7 @@ from gpuspk.settings import GmmSettings, Settings
 from tests.fusion_oracle import all_configurations, fuse_one_trial, summed_scores
 from tests.whole_stft import stft
 
+TABLE = "Identifying"
 PAPER = Settings(device="cpu", method="paper")
 FREQUENCIES = torch.fft.rfftfreq(SIZE, 1 / RATE)
 FRAMING = {"pad": 0, "window": sine_window(SIZE), "n_fft": SIZE, "hop_length": SIZE // 2, "win_length": SIZE}
@@ -81,7 +83,7 @@ def loaded_covariance(samples):
     return noise + PAPER.paper.loading * noise.diagonal(dim1=1, dim2=2).mean(1)[:, None, None] * torch.eye(len(samples))
 
 
-def test_stft_lcmv_and_streams(trio, race, figure):
+def test_stft_lcmv_and_streams(trio, race, figure, of_limit):
     samples, microphones, mouths = next(trio.audio[0].blocks(30)), trio.arrays[0].microphones, mouths_of(trio)[:60]
     noise, block = loaded_covariance(samples[:, : 5 * RATE]), round(PAPER.sizes.array_block_seconds / FRAME)
 
@@ -94,8 +96,9 @@ def test_stft_lcmv_and_streams(trio, race, figure):
 
     expected = peer()
     assert (ours() - expected).norm() < 1e-3 * expected.norm()
-    own, theirs = race(ours, rounds=5, peer_rounds=2, torchaudio=peer)
-    figure("STFT, LCMV and streams, 16 microphones, 3 people", theirs / own, 3, "torchaudio's MVDR")
+    own, theirs = race(ours, rounds=5, torchaudio=peer)
+    work = "STFT, LCMV and streams, 16 microphones, 3 people"
+    figure(work, theirs / own, 3, "torchaudio's MVDR", limit=of_limit(ours, own))
 
 
 def librosa_features(streams):
@@ -129,28 +132,27 @@ def peer_identify(meeting, models, table):
     return fuse_one_trial(sums, table, PAPER.vote.penalty, array_weights(mouths[..., :2], centres).T)
 
 
-def test_identify(bank, trio, race, figure, peak_flops):
+def test_identify(bank, trio, race, figure, of_limit):
     settings = replace(PAPER, gmm=GmmSettings(components=1024))
     models = [*map(sklearn_model, *speaker_models(bank, bank.speakers, FEATURES, settings).parameters)]
     table = all_configurations(3, 9)
     librosa_features(np.zeros((1, RATE), np.float32))  # loads its parts
-    own, theirs = race(
-        lambda: identify(bank, trio.path, settings), peer_rounds=1, peers=lambda: peer_identify(trio, models, table)
-    )
-    flops = 12 * 100 * trio.seconds * len(models) * 1024 * 2 * 79
+    ours, peer = partial(identify, bank, trio.path, settings), partial(peer_identify, trio, models, table)
+    own, theirs = race(ours, peers=peer)
     work, peers = "`identify method=paper` on `array-trio`, 1024 mixtures", "torchaudio, librosa, scikit-learn, NumPy"
-    figure(work, theirs / own, 8, peers, limit=flops / own / peak_flops, note="the limit counts the mixtures' products")
+    figure(work, theirs / own, 8, peers, limit=of_limit(ours, own), note=f"{own:.2f} s")
 
 
-def test_the_live_paper(scenes, tmp_path, race, figure):
+def test_the_live_paper(scenes, tmp_path, race, figure, of_limit):
     bank = enrolled(scenes / "enrol-same-day", tmp_path)
     seconds = identify(bank, scenes / "single-1.wav", PAPER).duration
-    (own,) = race(lambda: identify(bank, scenes / "single-1.wav", PAPER))
-    figure("The live paper, 20 speakers", 100 * own / seconds, 10, "real time; the target is the paper's", "%", True)
+    (own,) = race(ours := partial(identify, bank, scenes / "single-1.wav", PAPER))
+    against = "real time; the target is the paper's"
+    figure("The live paper, 20 speakers", 100 * own / seconds, 10, against, "%", True, of_limit(ours, own))
 
 
 @pytest.mark.parametrize(("scene", "people", "checked"), [("array-trio", 3, 100), ("array-meeting", 4, 10)])
-def test_ten_thousand_trials(scenes, bank, race, figure, scene, people, checked):
+def test_ten_thousand_trials(scenes, bank, race, figure, of_limit, scene, people, checked):
     evidence = cached_evidence(bank.path / "evidence", bank, scenes / scene / "true-tracks.yaml", PAPER)
     full = evidence.tracks.at(frame_middles(evidence.duration))[..., 0].isfinite().all(1)
     trials, table = make_trials(PAPER, ["vote.penalty", WEIGHTS], 4), all_configurations(people, 9)
@@ -163,7 +165,7 @@ def test_ten_thousand_trials(scenes, bank, race, figure, scene, people, checked)
             penalty, weights = trials.chosen(trial).values()
             looped[trial] = table[fuse_one_trial(sums, table, penalty, weights or evidence.weights.T[full])]
 
-    own, theirs = race(lambda: count_trials(evidence, tally, trials, PAPER), rounds=1, numpy=loop)
+    own, theirs = race(ours := partial(count_trials, evidence, tally, trials, PAPER), rounds=2, numpy=loop)
     penalties, weights = trials[torch.arange(checked)].values.values()
     order, states = penalties.argsort(), torch.zeros(len(full), checked, people, dtype=torch.long)
     for rows in (order[weights[order, 0].isnan()], order[weights[order, 0].isfinite()]):
@@ -172,7 +174,8 @@ def test_ten_thousand_trials(scenes, bank, race, figure, scene, people, checked)
             states[frames[:, None], rows] = found.permute(2, 1, 0).long()
     assert np.array_equal(states[full], np.stack([*looped.values()], 1))
     note = f"{own:.2g} s with scoring; the loop's rate is from {checked} trials, with identical decisions"
-    figure(f"10,000 trials on `{scene}`", theirs / checked * len(trials) / own, 50, "a NumPy loop", note=note)
+    ratio, limit = theirs / checked * len(trials) / own, of_limit(ours, own)
+    figure(f"10,000 trials on `{scene}`", ratio, 50, "a NumPy loop", limit=limit, note=note, table="Sweeps")
 
 
 def test_a_million_trials(scenes, bank, trio, figure, tmp_path):
@@ -183,4 +186,5 @@ def test_a_million_trials(scenes, bank, trio, figure, tmp_path):
         "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     done = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, check=True)
-    figure("A million trials on `array-trio`, peak memory", int(done.stdout.split()[-1]) / 2**20, 2, "", "GB", True)
+    peak = int(done.stdout.split()[-1]) / 2**20
+    figure("A million trials on `array-trio`, peak memory", peak, 2, "", "GB", True, table="Sweeps")

@@ -5,6 +5,7 @@ from functools import partial
 
 import librosa
 import numpy as np
+import pytest
 import soundfile
 import soxr
 
@@ -16,33 +17,44 @@ from gpuspk.pipelines.identify import identify
 from gpuspk.pipelines.score import score_timeline
 from tests.io.media import encode, noise, save, tone
 
+TABLE = "Reading audio"
+
 
 def drain(blocks):
     deque(blocks, maxlen=0)
 
 
-def test_58_channels(tmp_path, race, figure):
-    path = save(tmp_path / "array.wav", np.tile(noise(58, 16000), 60))
-    ours, peer = race(
-        lambda: drain(open_audio(path).blocks(4)),
-        soundfile=lambda: drain(block.T.copy() for block in soundfile.blocks(path, 64000, dtype="float32")),
-    )
-    figure("Reading 58 channels of WAV", peer / ours, against="soundfile.blocks", note=f"{60 / ours:,.0f}x real time")
+def read_bytes(path):
+    """The limit for plain samples: copying the file out of the system's cache."""
+    with path.open("rb", buffering=0) as file:
+        drain(iter(partial(file.readinto, bytearray(1 << 20)), 0))
 
 
-def test_an_hour_of_one_channel(tmp_path, race, figure):
-    path = save(tmp_path / "hour.wav", np.tile(noise(16000), 3600))
-    ours, peer = race(
-        lambda: drain(open_audio(path).mono_blocks(30)),
-        soundfile=lambda: drain(soundfile.blocks(path, 480000, dtype="float32")),
+@pytest.mark.parametrize(
+    ("work", "channels", "seconds", "block"), [("58 channels", 58, 60, 4), ("an hour", 1, 3600, 30)]
+)
+def test_wav(tmp_path, race, figure, work, channels, seconds, block):
+    path = save(tmp_path / "a.wav", np.tile(noise(channels, 16000), seconds))
+    ours, peer, least = race(
+        lambda: drain(open_audio(path).blocks(block) if channels > 1 else open_audio(path).mono_blocks(block)),
+        soundfile=lambda: drain(
+            map(np.ascontiguousarray, map(np.transpose, soundfile.blocks(path, 16000 * block, dtype="float32")))
+        ),
+        bytes=partial(read_bytes, path),
     )
-    figure("Reading an hour of WAV", peer / ours, against="soundfile.blocks", note=f"{3600 / ours:,.0f}x real time")
+    note = f"{seconds / ours:,.0f}x real time"
+    figure(f"Reading {work} of WAV", peer / ours, against="soundfile.blocks", limit=f"{least / ours:.0%}", note=note)
 
 
 def test_stereo_mp3(tmp_path, race, figure):
     path = save(tmp_path / "call.mp3", noise(2, 120 * 44100) / 9 + tone(120, 44100), 44100)
-    ours, peer = race(lambda: drain(open_audio(path).mono_blocks(30)), librosa=lambda: librosa.load(path, sr=16000))
-    figure("Reading 44.1 kHz stereo MP3", peer / ours, against="librosa.load", note=f"{120 / ours:,.0f}x real time")
+    ours, peer, least = race(
+        lambda: drain(open_audio(path).mono_blocks(30)),
+        librosa=lambda: librosa.load(path, sr=16000),
+        decoding=lambda: soundfile.read(path, dtype="float32"),
+    )
+    limit, note = f"{least / ours:.0%}", f"{120 / ours:,.0f}x real time"
+    figure("Reading 44.1 kHz stereo MP3", peer / ours, against="librosa.load", limit=limit, note=note)
 
 
 def test_names_survive_other_formats(tmp_path, scenes, figure):

@@ -13,6 +13,7 @@ from gpuspk.pipelines.track import track
 from gpuspk.settings import Settings
 from tests.walkers import grade
 
+TABLE = "Archives"
 SETTINGS = Settings(device="cpu")
 CHILD = """import sys, time
 from gpuspk.io.meeting import load_meeting
@@ -22,15 +23,17 @@ track(load_meeting(sys.argv[1]), Settings(device="cpu"))
 print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""
 
 
-def test_tracking_speed(scenes, race, figure):
+def test_tracking_speed(scenes, race, figure, of_limit):
     meeting = load_meeting(scenes / "array-meeting/meeting.yaml")
     truth = read_tracks(scenes / "truth/array-meeting.tracks.csv")
     assert grade(track(meeting, SETTINGS), truth.at, meeting.seconds).centimetres < 5
     ours, reading = race(
-        lambda: track(meeting, SETTINGS), reading=lambda: [np.load(laser.scans)["ranges"] for laser in meeting.lasers]
+        call := lambda: track(meeting, SETTINGS),
+        reading=lambda: [np.load(laser.scans)["ranges"] for laser in meeting.lasers],
     )
     note = f"from the files; loading them once takes {reading / ours:.0%} as long"
-    figure("Tracking 4 people with 4 scanners", meeting.seconds / ours, 40, "real time", note=note)
+    work, limit = "Tracking 4 people with 4 scanners", of_limit(call, ours)
+    figure(work, meeting.seconds / ours, 40, "real time", limit=limit, note=note, table="Identifying")
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="peak memory is read from /proc")

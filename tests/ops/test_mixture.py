@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -6,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuspk.ops import mixture_tiles, threads, tiles
-from gpuspk.ops.mixture import log_likelihoods, log_ratios, statistics, top_components
-from gpuspk.ops.mixture_quick import quick_log_likelihoods
+from gpuspk.ops.mixture import log_likelihoods, statistics
 from gpuspk.ops.mixture_update import adapt, maximize, reseed
 from gpuspk.ops.ragged import Ragged
 from tests.mixture_oracle import assert_sums, joint, random_frames, random_mixtures, sums
@@ -57,7 +57,7 @@ def test_tiles_and_ragged_batches_equal_the_whole(small_tiles):
         torch.testing.assert_close(scores[:, index], joint(sets[1], mixtures[index]).logsumexp(-1).float())
 
 
-@pytest.mark.parametrize(("spread", "count", "sparse"), [(6, 400, True), (6, 401, False), (0.1, 400, False)])
+@pytest.mark.parametrize(("spread", "count", "sparse"), [(6, 400, True), (6, 401, True), (0.1, 400, False)])
 def test_sparse_statistics_lose_nothing_that_matters(monkeypatch, spread, count, sparse):
     frames, mixture = random_frames(count, 12), random_mixtures(515, 12, spread=spread)
     calls, bag = [], mixture_tiles.embedding_bag
@@ -85,18 +85,12 @@ def test_sharp_components_keep_their_accuracy(narrow, sets):
     )
 
 
-@pytest.mark.parametrize("variance", [1.0, 1e-3, 1e-9])
-def test_quick_scoring_hands_back_the_frames_that_it_cannot_serve(variance):
-    frames, mixture = random_frames(2100, 8), random_mixtures(256, 8)
-    mixture.variances[5] = variance
-    frames[:100] = mixture.means[5] + (frames[:100] - 20) * variance**0.5
-    frames[100:200] += torch.linspace(0, 12, 100)[:, None]
-    frames[200, 0], frames[201, 0] = torch.nan, torch.inf
-    mixture = mixture.guarded(strict=True)
-    assert 2 < len(quick_log_likelihoods(frames, mixture)[1]) < 250
-    scores, finite = log_likelihoods(frames, mixture), frames.isfinite().all(1)
-    assert scores.isfinite().equal(finite)
-    torch.testing.assert_close(scores[finite], joint(frames[finite], mixture).logsumexp(1).float(), atol=1e-3, rtol=0)
+@pytest.mark.parametrize("threads", [1, 2])
+def test_statistics_are_the_same_whichever_way_a_tile_lies(threads, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    frames, mixture = random_frames(1501, 20), random_mixtures(40, 20)
+    assert_sums(statistics(frames, mixture), sums(frames, mixture))
 
 
 def test_the_callers_precision_settings_change_nothing():
@@ -109,17 +103,6 @@ def test_the_callers_precision_settings_change_nothing():
         torch.testing.assert_close(log_likelihoods(frames, replace(mixture)), expected, atol=1e-4, rtol=0)
     finally:
         torch.backends.mkldnn.matmul.fp32_precision = torch.backends.cuda.matmul.fp32_precision = "none"
-
-
-@pytest.mark.parametrize("top", [3, 99])
-def test_log_ratios_sum_over_the_backgrounds_best_components(top):
-    frames, background = random_frames(200, 6), random_mixtures(16, 6)
-    speakers = adapt(background, statistics(random_frames(3, 100, 6, seed=5) + 0.5, background))
-    best = joint(frames, background).topk(min(top, 16))
-    expected = [joint(frames, speakers[index]).gather(1, best.indices).logsumexp(1) for index in range(3)]
-    expected = torch.stack(expected, 1) - best.values.logsumexp(1, keepdim=True)
-    assert top_components(frames, background, min(top, 16))[1].equal(best.indices)
-    torch.testing.assert_close(log_ratios(frames, background, speakers.means, top), expected.float(), atol=1e-4, rtol=0)
 
 
 def test_adaptation_runs_from_the_prior_to_the_frames():

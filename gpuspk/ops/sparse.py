@@ -1,0 +1,42 @@
+"""Pick the few large entries of a matrix on the CPU.
+
+This goes through the tensors' array views: torch's own comparison and `nonzero` take longer than the dense products
+that they would save.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Entries(NamedTuple):
+    """Places in a matrix, row by row."""
+
+    places: Tensor  # row · width + column
+    rows: Tensor
+    columns: Tensor
+    starts: Tensor  # (rows + 1): where each row's entries begin
+
+
+def exceeding(values: Tensor, bounds: Tensor) -> Entries:
+    """Where `values` (rows, width) exceed `bounds`, which broadcast."""
+    (count, width), flags = values.shape, (values.numpy() > bounds.numpy()).ravel()
+    if flags.size % 8:
+        (places,) = flags.nonzero()
+    else:  # eight flags at a time
+        words = flags.view("uint64")
+        (busy,) = (words != 0).nonzero()
+        (hits,) = words.take(busy).view(bool).nonzero()
+        places = (busy << 3).take(hits >> 3)
+        places |= hits & 7
+    flat, rows = torch.from_numpy(places), torch.from_numpy(places // width)
+    return Entries(flat, rows, flat.sub(rows, alpha=width), torch._convert_indices_from_coo_to_csr(rows, count))
+
+
+def by_column(entries: Entries, width: int) -> tuple[Tensor, Tensor]:
+    """The order that puts the entries column by column, and where each of at most 2¹⁵ columns begins in it."""
+    columns = entries.columns.short().numpy()
+    order = columns.argsort(kind="stable")  # by radix, at this size of number
+    starts = columns.searchsorted(torch.arange(width, dtype=torch.int16).numpy(), sorter=order)
+    return torch.from_numpy(order), torch.from_numpy(starts)
