@@ -1,12 +1,17 @@
 """Diarization and identification error, on pyannote.metrics, and the four rates where positions are labelled."""
 
 import logging
-from collections import Counter
+from bisect import bisect
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from gpuspk import limits
 from gpuspk.errors import UserError
@@ -16,6 +21,7 @@ from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.pipelines.score_frames import RATES, file_counts, scored_name, timeline_counts
 
 log = logging.getLogger(__name__)
+WINDOW = 120.0  # seconds that pyannote scores at once: its time grows with the square of the number of turns
 PARTS = {"missed": "missed detection", "false_alarm": "false alarm", "confusion": "confusion"}  # ours: pyannote's
 
 
@@ -69,20 +75,52 @@ def scored_spans(reference: Reference, collar: float = 0.0, skip_overlap: bool =
     return [(span.start, span.end) for span in Spans(left_out).gaps(whole)]
 
 
+def _windows(turns: Iterable[Turn]) -> dict[float, list[Turn]]:
+    """The turns that reach into each `WINDOW`, by its start."""
+    windows: dict[float, list[Turn]] = defaultdict(list)
+    for turn in turns:
+        for index in range(int(turn.start // WINDOW), int(turn.end // WINDOW) + 1):
+            windows[index * WINDOW].append(turn)
+    return windows
+
+
 def score_turns(reference: Reference, turns: Sequence[Turn], collar: float = 0.0, skip_overlap: bool = False) -> Score:
-    """The errors in time of one recording."""
+    """The errors in time of one recording: added up window by window, under one mapping for the whole."""
     from pyannote.core import Segment
     from pyannote.core import Timeline as Spans
-    from pyannote.metrics.diarization import DiarizationErrorRate
     from pyannote.metrics.identification import IdentificationErrorRate
 
-    uem = Spans([Segment(*span) for span in scored_spans(reference, collar, skip_overlap)])
-    return Score(
-        *(
-            Counter(metric.compute_components(_annotation(reference.turns, name), _annotation(turns, name), uem=uem))
-            for metric, name in ((DiarizationErrorRate(), file_id), (IdentificationErrorRate(), scored_name))
+    def parts(truth: Any, guess: Any, uem: Any) -> Any:
+        return Counter(IdentificationErrorRate().compute_components(truth, guess, uem=uem))
+
+    truths, guesses = _windows(reference.turns), _windows(turns)
+    spans, total = scored_spans(reference, collar, skip_overlap), Score()
+    shared: Counter[tuple[str, str]] = Counter()  # seconds in which a true and a found voice both talk
+    for start in sorted(truths.keys() | guesses.keys()):
+        near = spans[bisect(spans, start, key=itemgetter(1)) : bisect(spans, start + WINDOW, key=itemgetter(0))]
+        uem = Spans([Segment(*span) & Segment(start, start + WINDOW) for span in near])
+        (truth, guess), named = (
+            [_annotation(own[start], naming).crop(uem) for own in (truths, guesses)]
+            for naming in (file_id, scored_name)
         )
+        shared.update(dict(zip(product(truth.labels(), guess.labels()), (truth * guess).flat, strict=True)))
+        total += Score(parts(truth, guess, uem), parts(named[0], named[1], uem))
+    seconds: dict[str, Any] = total.diarization
+    correct = _best_mapped(shared)
+    seconds["confusion"], seconds["correct"] = (
+        abs(round(seconds["confusion"] + seconds["correct"] - correct, 6)),
+        correct,
     )
+    return total
+
+
+def _best_mapped(shared: Counter[tuple[str, str]]) -> float:
+    """The most seconds that a one-to-one mapping of the voices gets right."""
+    from scipy.optimize import linear_sum_assignment
+
+    truths, guesses = ({pair[side] for pair in shared} for side in (0, 1))
+    seconds = np.reshape([shared[pair] for pair in product(truths, guesses)], (len(truths), len(guesses)))
+    return float(seconds[linear_sum_assignment(seconds, maximize=True)].sum())
 
 
 def score_timeline(reference: Reference, timeline: Timeline, collar: float = 0.0, skip_overlap: bool = False) -> Score:

@@ -1,21 +1,28 @@
 import importlib.util
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pyannote.core import Segment
+from pyannote.core import Timeline as Spans
+from pyannote.metrics.diarization import DiarizationErrorRate
+from pyannote.metrics.identification import IdentificationErrorRate
 
 from gpuspk.cli.app import main
 from gpuspk.errors import UserError
 from gpuspk.io.paths import write_text
-from gpuspk.io.references import load_reference
+from gpuspk.io.references import Reference, load_reference
 from gpuspk.io.results import write_results
 from gpuspk.io.rttm import write_rttm
 from gpuspk.io.tables import write_table
 from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.io.tracks import Tracks, write_tracks
-from gpuspk.pipelines.score import score, score_timeline
+from gpuspk.pipelines.score import _annotation, score, score_timeline, score_turns
 from gpuspk.settings import Settings
 
 
@@ -30,6 +37,21 @@ def test_published_scores(shared, capsys):
     assert round(json.loads(capsys.readouterr().out)["der"], 2) == 26.39
     files = (folder / f"md-eval/sd_test4.{end}" for end in ("ref.rttm", "sys.rttm", "uem"))
     assert score(*files, skip_overlap=True).figures()["der"] == pytest.approx(23.36, abs=0.1)
+
+
+TURNS = st.lists(st.tuples(st.integers(0, 4000), st.integers(1, 1500), st.sampled_from("abc")), max_size=12).map(
+    lambda rows: tuple(Turn(start / 10, (start + length) / 10, name) for start, length, name in rows)
+)
+
+
+@given(TURNS, TURNS, st.sampled_from([0, 0.25]), st.booleans())
+def test_windows_add_up_to_pyannote_s_figures_for_the_whole(truth, guess, collar, skip_overlap):
+    found = score_turns(Reference("m", Path("m"), truth), guess, collar, skip_overlap)
+    for ours, metric in (found.diarization, DiarizationErrorRate), (found.identification, IdentificationErrorRate):
+        whole = metric(collar=2 * collar, skip_overlap=skip_overlap).compute_components(
+            *map(_annotation, (truth, guess)), uem=Spans([Segment(0, 999)])
+        )
+        assert {part: ours[part] for part in whole} == pytest.approx(whole, abs=1e-4)
 
 
 def test_parts_collar_and_overlap_by_hand(tmp_path):
