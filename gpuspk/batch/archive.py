@@ -21,6 +21,7 @@ from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.meeting import load_meeting
 from gpuspk.io.paths import is_meeting
+from gpuspk.models.mixture_file import load_mixture
 from gpuspk.report.render import counted, span
 from gpuspk.settings import Settings
 
@@ -62,6 +63,8 @@ def identify_archive(
     given, transcript = path_list(paths), Path(transcript) if transcript else None
     run = Run(bank, Path(out), settings or Settings(), attendees, transcript, beams, force)
     bank.select(attendees)
+    if model := run.settings.voice.background:
+        load_mixture(model)  # a mistake here would else count against every input
     inputs = find_inputs(given)
     if transcript and not transcript.is_dir() and len(inputs) > 1:
         raise UserError(

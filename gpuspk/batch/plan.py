@@ -76,8 +76,7 @@ def plan(run: Run, item: Input, old: Record) -> Job | None:
     """The job for `item`, or None if it is up to date. Raises UserError if it cannot be done."""
     if item.problem:
         raise UserError(item.problem)
-    if not old.outputs:
-        _check_nothing_is_overwritten(run, item)
+    check_nothing_is_overwritten(run, item, old, ALWAYS)
     named = item.attendees if run.attendees is None else run.attendees
     basis = {
         "input": [file_stamp(path) for path in (item.path, *item.files)],
@@ -119,16 +118,18 @@ def _is_there(path: Path) -> bool:
     return path.exists() and (path.suffix not in (".json", ".html") or path.stat().st_size > 0)
 
 
-def _check_nothing_is_overwritten(run: Run, item: Input) -> None:
-    """Without a record, files of these names are the user's own (reference labels, a transcript) or an API call's."""
-    result = run.output(item, ".json")
-    check_result_path(result)
-    if not (result.is_file() and is_result(result)):
-        for path in (run.output(item, ending) for ending in (".rttm", ".html")):
-            if path.is_file() and path.stat().st_size and not index_mark(run.out, item.key + path.suffix).exists():
-                raise UserError(
-                    f"{path} was not written by gpuspk, and would be overwritten. Choose another -o folder."
-                )
+def check_nothing_is_overwritten(run: Run, item: Input, old: Record, endings: Sequence[str]) -> None:
+    """Files that are not on record are the user's own (labels, tracks, a transcript), or those of an API call."""
+    if not old.outputs:
+        check_result_path(result := run.output(item, ".json"))
+        if result.is_file() and is_result(result):
+            return
+    for ending in (ending for ending in endings if ending not in (*old.outputs, ".json")):
+        path = run.output(item, ending)
+        if path.is_file() and path.stat().st_size and not index_mark(run.out, item.key + ending).exists():
+            raise UserError(
+                f"{path} is not a result of `identify`, and would be overwritten. Choose another -o folder."
+            )
 
 
 def _transcript(run: Run, item: Input, old: Record | None) -> list[Any] | None:

@@ -11,11 +11,11 @@ import torch
 
 from gpuspk.batch.causes import NO_SPACE, explain
 from gpuspk.batch.inputs import BEAMS, Input
-from gpuspk.batch.plan import ALWAYS, Job, Run
+from gpuspk.batch.plan import ALWAYS, Job, Run, check_nothing_is_overwritten
 from gpuspk.batch.records import Record, pack, save_record
 from gpuspk.errors import UserError
 from gpuspk.io.meeting import load_meeting
-from gpuspk.io.results import read_timeline, write_results
+from gpuspk.io.results import read_timeline, table_endings, write_results
 from gpuspk.io.timeline import Timeline
 from gpuspk.io.transcripts import Transcript, name_transcript, write_transcript
 from gpuspk.pipelines.identify import identify_many
@@ -98,8 +98,10 @@ def _saved_timeline(run: Run, job: Job) -> Timeline:
 def _publish(run: Run, job: Job, timeline: Timeline) -> Record:
     """Write the outputs between two records, so that a kill at any point leaves the input unfinished or whole."""
     item, folder, problem = job.item, run.out / job.item.folder, None
-    record = Record(job.basis["input"][0][0], [*dict.fromkeys(ALWAYS + job.old.outputs)])
+    record, tables = job.old, table_endings(timeline)
     try:
+        check_nothing_is_overwritten(run, item, job.old, tables)
+        record = Record(job.basis["input"][0][0], [*dict.fromkeys(ALWAYS + job.old.outputs + tables)])
         save_record(run.out, item.key, record)
         written = write_results(timeline, folder, run.settings)
         try:

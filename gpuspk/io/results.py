@@ -18,7 +18,7 @@ FORMAT, VERSION = "gpuspk", 1
 _ENCODER = json.JSONEncoder(
     ensure_ascii=False, default=lambda value: vars(value) if is_dataclass(value) else str(value)
 )
-ENDINGS = ("rttm", "frames.csv", "tracks.csv", "json")
+FRAMES, TRACKS = ".frames.csv", ".tracks.csv"
 
 
 def is_result(path: Path) -> bool:
@@ -37,9 +37,14 @@ def check_result_path(path: Path) -> None:
         raise UserError(f"{path} is not a result of gpuspk, and would be overwritten. Choose another output folder.")
 
 
+def table_endings(timeline: Timeline) -> list[str]:
+    """What follows NAME in the names of the tables that `write_results` writes."""
+    return [] if timeline.tracks is None else [FRAMES, TRACKS] if timeline.tracks.tracked else [FRAMES]
+
+
 def write_results(timeline: Timeline, out_dir: str | PathLike, settings: Settings) -> list[Path]:
     """Write each file atomically, the JSON last, and return their paths. Voiceprints stay out: results get shared."""
-    rttm, frames, tracks, result = (Path(out_dir, f"{timeline.name}.{end}") for end in ENDINGS)
+    rttm, frames, tracks, result = (Path(out_dir, timeline.name + end) for end in (".rttm", FRAMES, TRACKS, ".json"))
     check_result_path(result)
     timeline = replace(timeline, turns=tuple(sorted(map(_rounded, timeline.turns), key=_order)))
     write_rttm(rttm, timeline.name, timeline.turns)

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import TypeVar
 
 from gpuspk.errors import UserError
+from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.bank import Bank
 from gpuspk.io.paths import is_meeting
 from gpuspk.io.timeline import Timeline
@@ -36,14 +37,14 @@ def identify(bank: Bank, path: str | PathLike, settings: Settings = DEFAULTS, at
 
 def identify_many(
     bank: Bank,
-    paths: Iterable[str | PathLike],
+    paths: Paths,
     settings: Settings = DEFAULTS,
     attendees: Names = None,
     progress: Progress | None = None,
 ) -> Iterator[Timeline | UserError]:
     """`identify` of each path in turn, or what is wrong with it. `progress` is told the seconds of audio done."""
     tell: Progress = progress or (lambda seconds: None)
-    for plain, run in groupby(map(Path, paths), lambda path: settings.method == "default" and not is_meeting(path)):
+    for plain, run in groupby(path_list(paths), lambda path: settings.method == "default" and not is_meeting(path)):
         if plain and not settings.online:
             for found in single_default.gather_many(bank, run, bank.select(attendees), settings, tell):
                 yield found if isinstance(found, UserError) else decide(found, settings)

@@ -17,10 +17,13 @@ from gpuspk.cli.app import main
 from gpuspk.errors import UserError
 from gpuspk.io.audio import open_audio, write_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.paths import input_name
+from gpuspk.io.paths import input_name, write_text
 from gpuspk.io.timeline import Timeline, Turn
+from gpuspk.io.tracks import Tracks
+from gpuspk.models.mixture_file import save_mixture
 from gpuspk.settings import Settings, Sizes, VoiceSettings
 from tests.archives import snapshot
+from tests.mixture_oracle import random_mixtures
 
 NAMES = ["a/audio.wav", "b/audio.wav", "c.wav"]
 SRT = "1\n00:00:00,000 --> 00:00:00,400\nHello\n"
@@ -33,7 +36,7 @@ class Archive:
             self.bank.add(name, [(torch.full((100,), level / 4), name)])
         for name in NAMES:
             write_audio(Path("in", name), torch.zeros(16000))
-        self.decoded, self.fault = [], lambda path, settings: None
+        self.decoded, self.tracks, self.fault = [], None, lambda path, settings: None
 
     def identify_many(self, bank, paths, settings, attendees, progress):
         first, second = (speaker.name for speaker in bank.speakers[:2])
@@ -42,7 +45,7 @@ class Archive:
             self.decoded.append(path.relative_to("in").as_posix())
             turns = (Turn(0.0, 0.5, first), Turn(0.5, 0.75, second))
             try:
-                yield Timeline(input_name(path), open_audio(path).seconds, turns, path)
+                yield Timeline(input_name(path), open_audio(path).seconds, turns, path, self.tracks)
             except UserError as error:
                 yield error
 
@@ -112,11 +115,11 @@ def test_settings_and_attendees_make_results_stale(archive):
 
 
 def test_a_background_that_was_trained_again_makes_results_stale_and_a_file_named_like_a_setting_does_not(archive):
-    Path("model").write_text("first")
+    save_mixture("model", random_mixtures(2, 2), None)
     archive.run(settings := Settings(voice=VoiceSettings(background="model")))
     Path(settings.method).touch()
     assert not archive.run(settings).done
-    Path("model").write_text("second")
+    save_mixture("model", random_mixtures(3, 2), None)
     assert set(archive.run(settings).done.values()) == {"the setting voice.background changed"}
 
 
@@ -204,6 +207,25 @@ def test_the_users_own_files_are_never_overwritten(archive):
         assert set(archive.run(out="in").failures) == {Path("in/c.wav"), Path("in/a/audio.wav")}
     assert {name: Path("in", name).read_text() for name in own} == own
     assert Path("in/index-2.html").exists() and not Path("in/index-3.html").exists()
+
+
+@pytest.mark.parametrize("run_before", [False, True])
+def test_the_users_own_tracks_are_never_overwritten(archive, run_before):
+    if run_before:
+        archive.run()
+    write_text(Path("out/c.tracks.csv"), "my tracks")
+    archive.tracks = Tracks.from_grid(torch.arange(2), ["0"], torch.zeros(2, 1, 2), tracked=True)
+    for _ in range(2):
+        assert [*archive.run(force=True).failures] == [Path("in/c.wav")]
+    assert Path("out/c.tracks.csv").read_text() == "my tracks" and Path("out/a/audio.tracks.csv").exists()
+
+
+def test_a_mistyped_background_model_leaves_the_results_as_they_are(archive):
+    archive.run()
+    before = snapshot(archive.out)
+    with pytest.raises(UserError, match="no-such"):
+        archive.run(Settings(voice=VoiceSettings(background="no-such")))
+    assert snapshot(archive.out) == before and not archive.run().done
 
 
 def test_a_recording_called_index_keeps_its_report(archive):
