@@ -128,24 +128,22 @@ class Bank:
 
     def add(self, name: str, clips: Iterable[tuple["Tensor", str]], photo: Path | bytes | None = None) -> Speaker:
         """Enrol (samples, origin) pairs, or add to someone who is there. A clip that they have is not added again."""
-        image, clips = None if photo is None else small_photo(photo), list(clips)
-        with self._change():
-            name = self.check_name(name)
-            speaker = self.find(name) if clips else self.get(name)
-            if not speaker:
-                if len(self.speakers) >= limits.PEOPLE:
-                    raise UserError(f"{self.path} holds the limit of {limits.PEOPLE:,} people. Use a second bank.")
-                taken = {other.id for other in self.speakers}
-                ids = (digest(str(attempt), _bytes(clips[0][0])) for attempt in range(len(taken) + 1))
-                speaker = Speaker(next(new for new in ids if new not in taken), name, ())
-                self.speakers += (speaker,)
-                _delete(self._folder(speaker))
-            stored = self._store(self._folder(speaker), speaker.clips, clips)
-            if image:
-                with atomic(self._folder(speaker) / PHOTO, durable=True) as temporary:
-                    temporary.write_bytes(image)
-            self._put(speaker, clips=stored, photo=Path(PHOTO) if image else speaker.photo)
+        self.add_many([(name, list(clips), photo)])
         return self.get(name)
+
+    def add_many(self, people: Iterable[tuple[str, Sequence[tuple["Tensor", str]], Path | bytes | None]]) -> None:
+        """`add` for each, as one change: if `people` raises midway, nobody is added. One is held at a time."""
+        with self._change():
+            images: dict[Path, bytes] = {}
+            for name, clips, photo in people:
+                name, image = self.check_name(name), None if photo is None else small_photo(photo)
+                speaker = (self.find(name) or self._new(name, clips[0][0])) if clips else self.get(name)
+                stored = self._store(self._folder(speaker), speaker.clips, clips)
+                self._put(speaker, clips=stored, photo=Path(PHOTO) if image else speaker.photo)
+                images |= {self._folder(speaker) / PHOTO: image} if image else {}
+            for path, image in images.items():  # last, since one may replace an older photo
+                with atomic(path, durable=True) as temporary:
+                    temporary.write_bytes(image)
 
     def add_noise(self, samples: "Tensor", origin: str) -> None:
         """Keep a recording of the room with nobody talking."""
@@ -205,11 +203,22 @@ class Bank:
             tensors = on_cpu(build())
             with suppress(OSError, UserError), self._lock():  # a bank that cannot be written still serves
                 latest = self if (self.path / MANIFEST).read_bytes() == self._text else Bank(self.path)
-                if {speaker.fingerprint for speaker in latest.speakers}.issuperset(members):
+                ids = {speaker.id for speaker in speakers}
+                if {speaker.fingerprint for speaker in latest.speakers if speaker.id in ids}.issuperset(members):
                     if len(members) != 1:
                         write_text(folder / MEMBERS, "\n".join(members))
                     write_tensors(file, tensors)
         return tensors
+
+    def _new(self, name: str, samples: "Tensor") -> Speaker:
+        if len(self.speakers) >= limits.PEOPLE:
+            raise UserError(f"{self.path} holds the limit of {limits.PEOPLE:,} people. Use a second bank.")
+        taken = {other.id for other in self.speakers}
+        ids = (digest(str(attempt), _bytes(samples)) for attempt in range(len(taken) + 1))
+        speaker = Speaker(next(new for new in ids if new not in taken), name, ())
+        self.speakers += (speaker,)
+        _delete(self._folder(speaker))
+        return speaker
 
     def _folder(self, speaker: Speaker) -> Path:
         return self.path / "people" / speaker.id

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 
 from gpuspk import limits
 from gpuspk.constants import UNKNOWN
@@ -15,6 +16,7 @@ def label(name: str) -> str:
     return "_".join(name.split())
 
 
+@lru_cache(2 * limits.PEOPLE)  # finding one name looks at all
 def name_key(name: str) -> str:
     """Equal for names that differ only in case, in spaces against `_`, or in how accents are encoded."""
     return unicodedata.normalize("NFC", label(name)).casefold()

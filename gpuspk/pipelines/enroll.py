@@ -1,6 +1,6 @@
 """Enrol people: check what was heard of each, keep it in the bank, and adapt their models."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gpuspk.constants import RATE
+from gpuspk.device import ahead
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.bank import Bank
@@ -49,7 +50,7 @@ def enroll(
     voice: str | None = None,
     settings: Settings = DEFAULTS,
 ) -> list[Enrolled]:
-    """Enrol from recordings or folders of them. Everything is checked before the bank changes.
+    """Enrol from recordings or folders of them. If anything is refused, the bank stays as it was.
 
     Args:
         name: of the one person in all the recordings; else each file or subfolder is a person, named after it.
@@ -88,16 +89,24 @@ def enroll_samples(
 
 def _enroll(bank: Bank, sources: Sequence[Source], settings: Settings, labelled: bool = False) -> list[Enrolled]:
     voices, people = Voices(bank, (), settings), _by_person(bank, sources)
-    checked = {name: _check(voices, own, labelled) for name, own in people.items()}
-    taken = [name for name, (seconds, _) in checked.items() if seconds >= LEAST_SECONDS]
-    for name in (name for name in people if name not in taken and not (labelled and taken)):
-        raise UserError(
-            f"{people[name][0].origin}: heard {checked[name][0]:.1f} s of {name}'s speech, too little to enrol. "
-            f"Give at least 2 s of them talking alone, and better {GOOD_SECONDS:.0f} s or more."
-        )
-    for name in taken:
-        photo = next((source.photo for source in people[name] if source.photo), None)
-        bank.add(name, [(source.read(), source.origin) for source in people[name]], photo)
+    checked: dict[str, tuple[float, list[str]]] = {}
+    taken: set[str] = set()
+
+    def sound() -> Iterator[tuple[str, list[tuple[Tensor, str]], Path | bytes | None]]:
+        """Those with enough speech. The next person's audio is decoded meanwhile."""
+        read = ((name, [(source.read(), source.origin) for source in own]) for name, own in people.items())
+        for name, clips in ahead(read):
+            checked[name] = _check(voices, clips, labelled)
+            if checked[name][0] >= LEAST_SECONDS:
+                taken.add(name)
+                yield name, clips, next((source.photo for source in people[name] if source.photo), None)
+            elif not labelled or (not taken and len(checked) == len(people)):
+                raise UserError(
+                    f"{clips[0][1]}: heard {checked[name][0]:.1f} s of {name}'s speech, too little to enrol. "
+                    f"Give at least 2 s of them talking alone, and better {GOOD_SECONDS:.0f} s or more."
+                )
+
+    bank.add_many(sound())
     voices, results = Voices(bank, bank.speakers, settings), []
     for name, (seconds, warnings) in checked.items():
         more = _doubts(voices, name) if name in taken else ["was left out: they hardly talk alone."]
@@ -118,21 +127,21 @@ def _by_person(bank: Bank, sources: Iterable[Source]) -> dict[str, list[Source]]
     return people
 
 
-def _check(voices: Voices, sources: Sequence[Source], labelled: bool) -> tuple[float, list[str]]:
+def _check(voices: Voices, clips: Sequence[tuple[Tensor, str]], labelled: bool) -> tuple[float, list[str]]:
     """The seconds of speech in one person's recordings, and what is amiss with them."""
     seconds, warnings = 0.0, []
-    for source in sources:
-        if not len(samples := source.read()):
-            raise UserError(f"{source.origin} holds no audio. Record it again, or leave it out.")
+    for samples, origin in clips:
+        if not len(samples):
+            raise UserError(f"{origin} holds no audio. Record it again, or leave it out.")
         seconds += sum(int(speech_mask(part.to(voices.device)).sum()) for part in samples.split(60 * RATE)) * HOP / RATE
         if (peak := samples.abs().max()) > 0 and (samples.abs() > 0.99 * peak).sum() > CLIPPED * len(samples):
-            warnings.append(f"is clipped in {source.origin}. A recording at a lower gain would serve better.")
+            warnings.append(f"is clipped in {origin}. A recording at a lower gain would serve better.")
         if labelled:
             found = torch.cat([piece.sums for piece in long_pieces(voices, [samples], lambda seconds: None)])
             sizes = frame_count(voices.clustering.link(found)[1])
             if (sizes > SECOND_VOICE * sizes.sum()).logical_and(sizes * HOP > 5 * RATE).sum() > 1:
                 warnings.append(
-                    f"seems to be several voices in {source.origin}, such as a room on one connection. "
+                    f"seems to be several voices in {origin}, such as a room on one connection. "
                     "If so, undo it with `gpuspk speakers --remove-clip`."
                 )
     return seconds, warnings

@@ -244,3 +244,27 @@ def test_bad_photos_are_refused_before_anything_changes(bank):
         with pytest.raises(UserError, match=message):
             bank.add("Cy", [clip(7)], photo)
     assert not Bank(bank.path).find("Cy")
+
+
+def test_many_are_added_all_together_or_not_at_all(tmp_path):
+    def people(fault):
+        yield "Ann", [(torch.ones(9), "second")], picture("red")
+        yield "Bo", [(torch.ones(7), "first")], None
+        if fault:
+            raise UserError("The third cannot be read.")
+
+    def picture(colour):
+        Image.new("RGB", (8, 8), colour).save(path := tmp_path / f"{colour}.png")
+        return path
+
+    def files():
+        return {path: path.read_bytes() for path in bank.path.rglob("*") if path.is_file()}
+
+    bank = Bank(tmp_path / "bank", create=True)
+    bank.add("Ann", [(torch.ones(8), "first")], picture("blue"))
+    before, photo = files(), bank.get("Ann").photo
+    with pytest.raises(UserError, match="third"):
+        bank.add_many(people(True))
+    assert files() == before and len(bank.speakers) == 1
+    bank.add_many(people(False))
+    assert [len(speaker.clips) for speaker in bank.speakers] == [2, 1] and photo.read_bytes() != before[photo]
