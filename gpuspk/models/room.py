@@ -85,7 +85,7 @@ class Room:
         tenths = energy.masked_fill(energy < DIGITAL_SILENCE, math.inf).unflatten(3, (-1, 5 * WIDTH)).mean(4)
         floors, chunks = tenths.unflatten(0, (spans, -1)).amin((1, 4))[..., None], len(energy) // spans
         for floor in floors:
-            self._floor = floor.clamp_max_(self._floor * math.exp(FLOOR_RISE * FRAME * chunks))
+            self._floor = floor.copy_(floor.minimum(self._floor * math.exp(FLOOR_RISE * FRAME * chunks)))
         joined = torch.cat([self._last, spatial.frames(energy)], 1)
         self._last = joined[:, -1:]
         return floors.repeat_interleave(chunks, 0), (1 - spatial.snapshots(joined[:, :-1]) / energy).relu_()

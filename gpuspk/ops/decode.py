@@ -62,5 +62,5 @@ def bridge(active: Tensor, owner: Tensor, longest: Tensor | float) -> Tensor:
     """Fill the pauses of `active` (..., frames) that last at most `longest` frames and have one `owner` (frames)."""
     last, following = neighbours(active)
     inside = (last >= 0) & (following < len(owner))
-    same = owner[last] == owner[following.clamp_max(len(owner) - 1)]
-    return active | (inside & same & (following - last - 1 <= longest))
+    before, after = (pad(owner.int(), (1, 1)).index_select(0, ends.flatten() + 1) for ends in (last, following))
+    return active | (inside & (before == after).view_as(active) & (following - last - 1 <= longest))

@@ -1,6 +1,6 @@
 """Every method's decisions in many trials at once, a bounded piece at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gpuspk.ops.threads import in_threads, worth_threads
 from gpuspk.ops.tiles import tile_rows
 from gpuspk.pipelines import array_decision, live_paper, rank_fusion, single_default
 from gpuspk.pipelines.evidence import Evidence
@@ -17,6 +18,7 @@ from gpuspk.pipelines.sweep_trials import WEIGHTS, Trials, sweep_ranges
 from gpuspk.settings import Settings
 
 Piece = tuple[Tensor, Tensor, Tensor]  # trials (t,), frames (n,) and their states (positions, t, n)
+SHARE = 64  # the fewest trials that a thread takes
 FUSED_TRIALS = 16_384  # that share one pass of rank fusion
 
 
@@ -30,11 +32,18 @@ def deciding_keys(settings: Settings, arrays: int) -> list[str]:
 
 def count_trials(evidence: Evidence, tally: Tally, trials: Trials, settings: Settings) -> Tensor:
     """Each trial's `COUNTS` in the two halves of the recording, on the CPU: (2, trials, counts)."""
-    counts = torch.zeros(2, len(trials), len(COUNTS), dtype=torch.float64, device=tally.device)
     fused = settings.method == "paper" and evidence.tracks is not None
-    for rows, frames, states in (_fused if fused else _framewise)(evidence, trials, settings):
-        counts.index_add_(1, rows, tally.gain(frames, states))
-    return counts.cpu().add_(tally.silence)
+
+    def count(shares: Sequence[Tensor]) -> Tensor:
+        own = trials[torch.cat([*shares])]
+        counts = torch.zeros(2, len(own), len(COUNTS), dtype=torch.float64, device=tally.device)
+        for rows, frames, states in (_fused if fused else _framewise)(evidence, own, settings):
+            counts.index_add_(1, rows, tally.gain(frames, states))
+        return counts.cpu()
+
+    shares = torch.arange(len(trials)).split(SHARE)
+    threads = not fused and worth_threads(len(trials) * evidence.speech.numel(), tally.device)  # scans use one core
+    return torch.cat(in_threads(count, shares) if threads else [count(shares)], 1).add_(tally.silence)
 
 
 def _fused(evidence: Evidence, trials: Trials, settings: Settings) -> Iterator[Piece]:

@@ -100,6 +100,13 @@ def test_the_best_config_reproduces_its_figure_through_the_commands(bank, room, 
     assert {name: scored[name] for name in summary["figures"]} == pytest.approx(summary["figures"], abs=1e-6)
 
 
+def test_trials_shared_among_threads_count_the_same(bank, room, tmp_path, monkeypatch):
+    arguments = bank, [room / "monday.yaml"], room / "truth", tmp_path, swept(Settings(), room, trials=150)
+    expected = sweep(*arguments).figures
+    monkeypatch.setattr("gpuspk.pipelines.sweep_decisions.worth_threads", lambda *_: True)
+    torch.testing.assert_close(sweep(*arguments).figures, expected)
+
+
 def test_a_setting_that_the_labels_say_nothing_about_keeps_its_value(bank, room, tmp_path):
     vary = ("naming.speech_threshold", "naming.unknown_threshold:-1e6:-1e5")
     settings = with_values(Settings(), {"naming.speech_threshold": 30.0, "naming.unknown_threshold": -1e7})
