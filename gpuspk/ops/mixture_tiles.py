@@ -57,7 +57,8 @@ def log_likelihoods(frames: Tensor, densities: Densities) -> Tensor:
                 score(features, first, span)
 
     held = min(models, together) * components
-    over_tiles(work, 1, len(frames), held + width, frames.device, -(-models // together))
+    larger = 3 if frames.is_cpu else 1  # there, fewer operations gain more than the cache does
+    over_tiles(work, 1, len(frames), (held + width) // larger, frames.device, larger * -(-models // together))
     return result
 
 
