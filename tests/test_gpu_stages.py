@@ -27,6 +27,7 @@ def second_block(stage, device, width):
 
 
 @without_gpu
+@pytest.mark.filterwarnings("ignore:Accessing the data pointer")  # an LSTM does, when it is moved
 @pytest.mark.parametrize("name", STAGES)
 def test_a_block_stays_on_the_device_and_its_calls_do_not_grow_with_its_width(name):
     """The stages that must wait for values are counted on the CPU."""

@@ -22,7 +22,7 @@ _COARSE = 1.5  # bits: a component whose error has a greater standard deviation 
 _DEPTH, _SLACK = -int(NEGLIGIBLE), 3  # bits: under the best that stay; by which the best may be overrated
 _MIDDLE = 112  # the 8-bit level of a log₂-density of 0
 
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta", module=__name__)
+warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks)", module=__name__)
 
 
 class Screen(NamedTuple):

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -35,6 +36,10 @@ def compare_in_the_interpreter():
     assert checked_kernels(CPU, 19, torch.float32) is mixture_triton
 
 
+@pytest.mark.skipif(
+    triton.__version__.startswith("3.6.") and np.lib.NumpyVersion(np.__version__) >= "2.4.0",
+    reason="the interpreter of Triton 3.6 needs a NumPy before 2.4",
+)
 def test_the_kernels_match_torch_on_ragged_sizes(request):
     """In a process of its own, since Triton settles whether to interpret when it is imported."""
     code = f"from tests.ops.{request.path.stem} import *; compare_in_the_interpreter()"
