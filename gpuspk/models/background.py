@@ -121,5 +121,5 @@ def _carried_over(source: Mixtures, variability: Tensor, target: Mixtures) -> Te
         return (mixture.weights[:, None] / mixture.variances).sqrt().float()[..., None]
 
     moves = variability.unflatten(0, source.means.shape) / scale(source)
-    around = component_scores(target.means.float(), source).float().softmax(-1)
+    around = component_scores(target.means.float(), source).softmax(-1)
     return (torch.einsum("ts,sdr->tdr", around, moves) * scale(target)).flatten(0, 1)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from gpuspk.settings.gmm import GmmSettings
 
 STARVED = 0.01  # frames; a component with fewer is seeded anew
 _LARGEST = 1e15  # sums of the squares of larger numbers overflow float32
+
+Collect = Callable[[Mixtures, tuple[int, ...]], Statistics]  # of some sets, each under its own model
 
 
 class Step(NamedTuple):
@@ -38,19 +41,32 @@ def train(sets: Sequence[Tensor], settings: GmmSettings, seed: int = 0) -> Mixtu
     check_shapes(sets, settings.components)
     check_values(sets)
     first = Step.first(start(sets, settings, torch.Generator().manual_seed(seed)))
-    steps = iterate(Ragged(sets, settings.components).statistics, first, settings)
+    steps = iterate(collector(sets, settings.components), first, settings)
     return deque(chain([first], steps), maxlen=1)[0].mixtures
 
 
-def iterate(collect: Callable[[Mixtures], Statistics], step: Step, settings: GmmSettings) -> Iterator[Step]:
-    """Go on from `step` until every model has converged. `collect` gives the statistics of all frames."""
-    while step.iteration < settings.iterations and not step.converged.all():
-        sums = collect(step.mixtures.guarded())
+def collector(sets: Sequence[Tensor], components: int) -> Collect:
+    """For frames that are in memory."""
+    batches = lru_cache(1)(lambda which: Ragged([sets[index] for index in which], components))
+    return lambda mixtures, which: batches(which).statistics(mixtures)
+
+
+def iterate(collect: Collect, step: Step, settings: GmmSettings) -> Iterator[Step]:
+    """Go on from `step` until every model has converged. One that has stays as it is, and costs nothing more."""
+    while step.iteration < settings.iterations:
+        if not (which := tuple(index for index, done in enumerate(step.converged.tolist()) if not done)):
+            return
+        rows = None if len(which) == len(step.converged) else step.converged.logical_not().nonzero()[:, 0]
+        sums = collect((step.mixtures if rows is None else step.mixtures[rows]).guarded(), which)
         mixtures = maximize(sums, settings.variance_floor, settings.added_variance)
         if (starved := sums.counts < STARVED).any():
             mixtures = reseed(mixtures, starved)
         likelihood = sums.mean_log_likelihood
-        converged = step.converged | ((likelihood - step.likelihood).abs() < settings.tolerance)
+        if rows is not None:
+            pairs = zip(step.mixtures.parameters, mixtures.parameters, strict=True)
+            mixtures = Mixtures(*(old.index_copy(0, rows, new) for old, new in pairs))
+            likelihood = step.likelihood.index_copy(0, rows, likelihood)
+        converged = (likelihood - step.likelihood).abs() < settings.tolerance
         yield (step := Step(step.iteration + 1, mixtures, likelihood, converged))
 
 

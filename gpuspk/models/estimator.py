@@ -66,9 +66,12 @@ def as_tensor(values: Any) -> Tensor:
     return tensor if tensor.dtype == torch.float64 else tensor.float()
 
 
+def precision_of(given: Any) -> torch.dtype:
+    """float64, unless `given` has shorter floats."""
+    return torch.float32 if str(getattr(given, "dtype", "")).endswith(("float32", "float16")) else torch.float64
+
+
 def like(result: Tensor, given: Any) -> Any:
-    """`result` in the form of `given`: a tensor on its device, or an array; float64 unless it had shorter floats."""
-    if result.is_floating_point():
-        short = str(getattr(given, "dtype", "")).endswith(("float32", "float16"))
-        result = result.float() if short else result.double()
+    """`result` in the form and precision of `given`: a tensor on its device, or an array."""
+    result = result.to(precision_of(given)) if result.is_floating_point() else result
     return result.to(given.device) if isinstance(given, Tensor) else result.cpu().numpy()

@@ -16,12 +16,13 @@ from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
 from gpuspk.models import em
 from gpuspk.models.em_start import STARTS, start
-from gpuspk.models.estimator import Estimator, as_tensor, like, random_source, sklearn_class
+from gpuspk.models.estimator import Estimator, as_tensor, like, precision_of, random_source, sklearn_class
 from gpuspk.models.mixture_file import load_mixture, save_mixture
 from gpuspk.ops.mixture import component_scores, log_likelihoods, statistics
 from gpuspk.ops.mixture_types import Mixtures, Statistics
 from gpuspk.ops.mixture_update import adapt
 from gpuspk.ops.ragged import Ragged
+from gpuspk.ops.sparse import largest
 from gpuspk.ops.tiles import tile_rows
 from gpuspk.settings.gmm import GmmSettings
 from gpuspk.settings.mfcc import MfccSettings
@@ -89,11 +90,11 @@ class GaussianMixture(Estimator):
 
     def predict(self, X: Any) -> Any:
         """The likeliest component of each frame."""
-        return like(torch.cat([scores.argmax(-1) for scores in self._component_scores(X)]), X)
+        return like(torch.cat([*map(largest, self._component_scores(X))]), X)
 
     def predict_proba(self, X: Any) -> Any:
         """The posteriors, (frames, components)."""
-        return like(torch.cat([scores.softmax(-1, dtype=torch.float64) for scores in self._component_scores(X)]), X)
+        return like(torch.cat([scores.softmax(-1, dtype=precision_of(X)) for scores in self._component_scores(X)]), X)
 
     def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """Random frames and the component of each, sorted by component."""
@@ -195,21 +196,24 @@ class GaussianMixture(Estimator):
         em.check_shapes(frames, self.n_components)
         em.check_values(frames)
         warm = self.warm_start and hasattr(self, "means_")
-        collect, source = Ragged(frames, self.n_components).statistics, random_source(self.random_state)
+        collect, source = em.collector(frames, self.n_components), random_source(self.random_state)
         best = np.full(len(sets), np.nan)
         for _ in range(1 if warm else self.n_init):
             step = em.Step.first(self._start(frames, settings, source, warm))
             if warm and models[0] is self:
                 step.likelihood.fill_(getattr(self, "lower_bound_", -math.inf))
-            history = []
+            history: list[list[float]] = [[] for _ in sets]
+            converged = [False] * len(sets)
             for step in self._watched(em.iterate(collect, step, settings)):  # noqa: B020
-                history.append(step.likelihood)
-            mixtures, bounds = step.mixtures.to("cpu"), torch.stack([*history, step.likelihood], 1).tolist()
-            for index, (model, converged) in enumerate(zip(models, step.converged.tolist(), strict=True)):
-                if not bounds[index][-1] <= best[index]:
-                    *model.lower_bounds_, model.lower_bound_ = bounds[index]
+                for bounds, bound, done in zip(history, step.likelihood.tolist(), converged, strict=True):
+                    bounds += [] if done else [bound]
+                converged = step.converged.tolist()
+            mixtures = step.mixtures.to("cpu")
+            for index, (model, bound) in enumerate(zip(models, step.likelihood.tolist(), strict=True)):
+                if not bound <= best[index]:
                     model._hold(mixtures[index])
-                    model.converged_, model.n_iter_, best[index] = converged, step.iteration, model.lower_bound_
+                    model.lower_bounds_, model.lower_bound_, best[index] = history[index], bound, bound
+                    model.converged_, model.n_iter_ = converged[index], len(history[index])
         if self.max_iter and not all(model.converged_ for model in models):
             message = f"EM did not converge in {self.max_iter} iterations. Raise max_iter or tol."
             warnings.warn(message, sklearn_class("ConvergenceWarning", UserWarning), stacklevel=4)
@@ -299,6 +303,5 @@ class GaussianMixture(Estimator):
 
     def _component_scores(self, X: Any) -> Iterator[Tensor]:
         frames, mixture = self._frames(X), self.mixtures
-        return (
-            component_scores(tile, mixture) for tile in frames.split(tile_rows(len(mixture.weights), frames.device))
-        )
+        rows = tile_rows(len(mixture.weights) + 2 * frames.shape[1], frames.device)
+        return (component_scores(tile, mixture) for tile in frames.split(rows))

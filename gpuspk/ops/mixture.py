@@ -67,8 +67,12 @@ def statistics(frames: Tensor, mixtures: Mixtures, weights: Tensor | None = None
 
 def component_scores(frames: Tensor, mixture: Mixtures) -> Tensor:
     """log wₖ N(x; μₖ, σₖ²) under one model, for as many frames as fit: (..., dims) to (..., components)."""
-    centre, matrix = mixture.densities if mixture.sharp is None else mixture.exact_densities
-    return product(expand(frames, centre), matrix[0].T * LN2)
+    centre, (matrix,) = mixture.densities
+    scores = product(expand(frames, centre), matrix.T * LN2)
+    if mixture.sharp is not None:
+        centre, (matrix,) = _sharp_densities(mixture)
+        scores[..., mixture.sharp] = product(expand(frames, centre), matrix.T * LN2).float()
+    return scores
 
 
 def _log2_likelihoods(frames: Tensor, mixtures: Mixtures) -> Tensor:
@@ -87,6 +91,9 @@ def _moments(frames: Tensor, mixtures: Mixtures, weights: Tensor | None) -> tupl
     """`moments` with any sharp components in float64, so that one of them does not slow all the others."""
     if mixtures.sharp is None:
         return backend(frames, mixtures.densities).moments(frames, mixtures.densities, weights, None)
+    if 4 * len(mixtures.sharp) > mixtures.weights.shape[-1]:  # so many that all in float64 is faster
+        sums, likelihood = mixture_tiles.moments(frames, mixtures.exact_densities, weights, None)
+        return sums, likelihood.float()
     sharp = _sharp_densities(mixtures)
     if len(sharp.matrix) == 1:
         own = mixture_tiles.log_likelihoods(frames.flatten(0, 1), sharp).view(frames.shape[:2]).float()

@@ -35,8 +35,9 @@ def seed_means(frames: Tensor, count: int, generator: torch.Generator) -> tuple[
     nearest = distances(chosen[0])[:, 0]
     step = max(1, -(-(count - 1) // ROUNDS))
     trials = max(1, min(_TRIALS, 32 // step))
-    races = torch.empty(ROUNDS, trials, frames.shape[1]).exponential_(generator=generator).to(frames.device)
-    for race, drawn in zip(races, range(1, count, step), strict=False):
+    rounds = range(1, count, step)
+    races = torch.rand(len(rounds), trials, frames.shape[1], generator=generator).to(frames.device).log_().neg_()
+    for race, drawn in zip(races, rounds, strict=True):
         picks = (nearest.unsqueeze(1) / race).topk(min(step, count - drawn)).indices
         outcomes = distances(picks.flatten(1)).unflatten(1, (trials, -1)).amin(2).minimum(nearest.unsqueeze(1))
         best = outcomes.sum(-1).argmin(-1).view(-1, 1, 1)

@@ -46,11 +46,13 @@ class Ragged:
             return statistics(self._batches[0][1], mixtures)
 
         def work(batches: Sequence[_Batch]) -> list[tuple[Tensor, ...]]:
-            return [
-                statistics(frames, mixtures if shared else mixtures[self._order[span]], weights).sums
-                for span, frames, weights in batches
-            ]
+            return [statistics(frames, own(span), weights).sums for span, frames, weights in batches]
 
-        shared = mixtures.weights.ndim == 1
+        def own(span: slice) -> Mixtures:
+            if mixtures.weights.ndim == 1:
+                return mixtures
+            some = Mixtures(*mixtures[self._order[span]].parameters)
+            return some if mixtures.sharp is None else some.guarded()  # the other batches' sharp ones need not slow it
+
         parts = chain.from_iterable(in_threads(work, self._batches)) if self._threads else work(self._batches)
         return Statistics(*map(torch.cat, zip(*parts, strict=True)))[self._order.argsort()]

@@ -1,7 +1,7 @@
 """Pick the few large entries of a matrix on the CPU.
 
-This goes through the tensors' array views: torch's own comparison and `nonzero` take longer than the dense products
-that they would save.
+This goes through the tensors' array views: torch's own comparison, `nonzero` and `argmax` take longer than dense
+products do.
 """
 
 from typing import NamedTuple
@@ -32,6 +32,11 @@ def exceeding(values: Tensor, bounds: Tensor) -> Entries:
         places |= hits & 7
     flat, rows = torch.from_numpy(places), torch.from_numpy(places // width)
     return Entries(flat, rows, flat.sub(rows, alpha=width), torch._convert_indices_from_coo_to_csr(rows, count))
+
+
+def largest(values: Tensor) -> Tensor:
+    """`argmax` along the last axis, on any device."""
+    return torch.from_numpy(values.numpy().argmax(-1)) if values.is_cpu else values.argmax(-1)
 
 
 def by_column(entries: Entries, width: int) -> tuple[Tensor, Tensor]:

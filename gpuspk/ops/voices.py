@@ -18,7 +18,7 @@ NEGLIGIBLE = -25.0  # log-posteriors are held above this: denormal numbers are s
 
 def voice_sums(frames: Tensor, weights: Tensor, mixture: Mixtures) -> Tensor:
     """(..., frames, dims) and how much each counts (..., frames) to sums (..., components, dims + 1)."""
-    scores = component_scores(frames, mixture).float()
+    scores = component_scores(frames, mixture)
     shares = scores.sub_(scores.amax(-1, keepdim=True)).clamp_min_(NEGLIGIBLE).softmax(-1)
     sums = product(shares.mT, pad(frames, (0, 1), value=1.0) * weights[..., None])
     sums[..., :-1].addcmul_(sums[..., -1:], mixture.means, value=-1).mul_(mixture.variances.rsqrt())

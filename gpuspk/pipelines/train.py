@@ -67,7 +67,7 @@ def train_model(
                 progress(1, note="reading audio", total=total)
         shards = cut_shards(spills, features.dimensions) if features else cut_shards(files)
 
-        def collect(mixtures: Mixtures) -> Statistics:
+        def collect(mixtures: Mixtures, _: object) -> Statistics:
             work = partial(_shard_statistics, mixtures.to("cpu"), settings.device)
             return reduce(add, mapper(work, shards))
 

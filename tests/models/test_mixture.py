@@ -190,6 +190,17 @@ def test_a_batch_trains_as_its_members_do_alone():
         assert model.score(frames) > -5.8  # four separate unit blobs give -5.64
 
 
+def test_each_model_of_a_batch_stops_when_it_has_converged():
+    sets = [blobs(count, seed=count) for count in (300, 2000, 40, 310)]
+    trainer = GaussianMixture(3, tol=1e-2, **given_start(sets[0], 3) | {"means_init": 50 + np.eye(3)})
+    models = trainer.fit_many(sets)
+    assert len({model.n_iter_ for model in models}) > 1
+    for frames, model in zip(sets, models, strict=True):
+        assert model.converged_ and model.n_iter_ == trainer.fit(frames).n_iter_
+        np.testing.assert_allclose(model.lower_bounds_, trainer.lower_bounds_, rtol=1e-5)
+        np.testing.assert_allclose(model.means_, trainer.means_, rtol=1e-4)
+
+
 def test_adapted_speakers_are_told_apart(fitted):
     speakers = [blobs() + shift for shift in np.eye(3)]
     models = fitted.adapt([frames[: 100 * (index + 1)] for index, frames in enumerate(speakers)])

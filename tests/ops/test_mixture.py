@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuspk.ops import mixture_tiles, threads, tiles
-from gpuspk.ops.mixture import log_likelihoods, statistics
+from gpuspk.ops.mixture import component_scores, log_likelihoods, statistics
 from gpuspk.ops.mixture_update import adapt, maximize, reseed
 from gpuspk.ops.ragged import Ragged
 from tests.mixture_oracle import assert_sums, joint, random_frames, random_mixtures, sums
@@ -77,6 +77,8 @@ def test_sharp_components_keep_their_accuracy(narrow, sets):
     assert mixtures.sharp.tolist() == narrow
     expected = joint(frames[0], mixtures[0]).logsumexp(-1).float()
     torch.testing.assert_close(log_likelihoods(frames[0], mixtures)[:, 0], expected, atol=1e-3, rtol=0)
+    scores = component_scores(frames[0], mixtures[0])
+    torch.testing.assert_close(scores, joint(frames[0], mixtures[0]).float(), atol=1e-3, rtol=1e-5)
     found = statistics(frames, mixtures)
     for index in range(sets):
         assert_sums(found[index], sums(frames[index], mixtures[index]))
