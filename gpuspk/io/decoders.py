@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ SOUNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"NIST", b"FORM", b".snd"
 DEMUXERS = "aac,ac3,aiff,amr,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,w64,wav,wv"
 REMEDY = "Check that it plays, and export it again as WAV or FLAC."
 GAP_SECONDS = 0.06  # a larger jump in a container's time stamps is filled with silence
+
+warnings.filterwarnings("ignore", ".*'ignore_length'", module=__name__)  # only WAV's demuxer takes this option
 
 
 @dataclass(frozen=True)
@@ -157,7 +160,7 @@ def _open_container(path: Path) -> Any:
 
     options = {"protocol_whitelist": "file", "format_whitelist": DEMUXERS, "ignore_length": "1"}
     try:
-        return av.open(f"file:{path.absolute()}", container_options=options, metadata_errors="ignore")
+        return av.open(f"file:{path.absolute()}", container_options=options)
     except av.FFmpegError:
         raise UserError(f"{path} is not audio in a known format, or it is damaged. {REMEDY}") from None
 

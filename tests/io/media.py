@@ -25,15 +25,18 @@ def save(path, samples, rate=16000, **options):
     return path
 
 
-def encode(path, codec, tracks, rate=48000, starts=None, skip=(), options=None):
+def encode(path, codec, tracks, rate=48000, starts=None, skip=(), options=None, title=None):
     """One stream per (n,) or (2, n) track, through FFmpeg. The seconds within `skip` get no packets."""
     with av.open(str(path), "w", options=options) as file:
         tracks = [np.atleast_2d(track) for track in tracks]
         streams = [file.add_stream(codec, rate, layout=("mono", "stereo")[len(track) - 1]) for track in tracks]
+        for tagged in (file, *streams) if title else ():
+            tagged.metadata["title"] = title
         for stream, track, start in zip(streams, tracks, starts or [0] * len(tracks), strict=True):
             for first in range(0, track.shape[1], 960):
                 if not (skip and skip[0] <= first / rate < skip[1]):
-                    frame = av.AudioFrame.from_ndarray(track[:, first : first + 960].copy(), "fltp", stream.layout.name)
+                    piece, layout = track[:, first : first + 960].copy(), stream.codec_context.layout
+                    frame = av.AudioFrame.from_ndarray(piece, "fltp", layout.name)
                     frame.rate, frame.time_base, frame.pts = rate, Fraction(1, rate), first + round(start * rate)
                     file.mux(stream.encode(frame))
             file.mux(stream.encode(None))

@@ -1,4 +1,6 @@
 import struct
+import subprocess
+import sys
 
 import av
 import numpy as np
@@ -59,6 +61,22 @@ def test_containers_give_the_signal_on_time(tmp_path, name, codec):
     assert is_audio(path) and (audio.channels, audio.native_rate) == (2, 48000)
     assert audio.seconds == pytest.approx(3, abs=0.1)
     assert snr(read_audio(path), tone()) > 20
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.m4a", "alac"), ("a.flac", "flac"), ("a.mov", "alac")])
+def test_tags_in_another_encoding_do_no_harm(tmp_path, name, codec):
+    path = encode(tmp_path / name, codec, [tone(rate=48000)], title="Reunion")
+    clean, content = read_audio(path), path.read_bytes()
+    assert b"Reunion" in content
+    path.write_bytes(content.replace(b"Reunion", "Réunion".encode("latin-1")))
+    assert read_audio(path).equal(clean)
+
+
+def test_reading_a_container_prints_no_warning(tmp_path):
+    path = encode(tmp_path / "a.m4a", "aac", [tone(rate=48000)])
+    script = "import sys; from gpuspk.io.audio import read_audio; read_audio(sys.argv[1])"
+    done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True, check=True)
+    assert done.stderr == ""
 
 
 @pytest.mark.parametrize("name", ["call.mkv", "call.mp4"])

@@ -11,7 +11,6 @@ from gpuspk.ops.mixture_quick import quick_log_likelihoods, quick_moments
 from gpuspk.ops.sparse import by_column, exceeding
 from tests.mixture_oracle import assert_sums, joint, random_frames, random_mixtures, sums
 
-pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
 COUNT = 2100
 with_screen = pytest.mark.skipif(not mixture_screen.AVAILABLE, reason="this CPU has no fast 8-bit products")
 
