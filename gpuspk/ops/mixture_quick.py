@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from gpuspk.ops import mixture_screen
 from gpuspk.ops.mixture_screen import Screen, make_screen, shortlist
 from gpuspk.ops.mixture_tiles import SPARSE_FROM, expand
 from gpuspk.ops.mixture_types import LN2, Mixtures
 from gpuspk.ops.sparse import by_column
-from gpuspk.ops.tiles import SPLITS_WELL, Tile, add_up, is_split, over_tiles, product
+from gpuspk.ops.tiles import AVX512, ONEDNN, SPLITS_WELL, Tile, add_up, is_split, over_tiles, product
 
 SCREEN_FROM = 1 << 15  # frames; with fewer, making and trying a screen costs what it saves
-DENSE_UP_TO = 24_000  # components · dims at which a dense second product still beats sparse statistics
+SCREEN_COMPONENTS = range(512, 2**15 + 1)
+DENSE_UP_TO = 24_000 if AVX512 else 9_000  # components · dims at which dense statistics still beat sparse ones
 _BOUND = 110.0  # on shifted log₂-densities, so that their sum neither overflows nor meets denormals
 _MARGIN = 34.0  # above the lower bound, where even 65,536 clamped components add less than 1e-5 of a sum
 _ROUNDING = 2e-6  # the most that float32 moves a log₂-density, as a share of the component's distance
@@ -74,7 +74,7 @@ def quick_moments(frames: Tensor, mixture: Mixtures, weights: Tensor | None) -> 
     None where that function's own sparse statistics are the faster way.
     """
     components, dims = mixture.means.shape[-2:]
-    if components * dims <= DENSE_UP_TO:
+    if components < SPARSE_FROM or components * dims <= DENSE_UP_TO:
         model, fewer, passes = _shifted(mixture), 3, 3 * SPLITS_WELL
         posteriors = partial(_dense_posteriors, model)
     elif screened := _screened(frames, mixture):
@@ -139,9 +139,7 @@ def _shifted(mixture: Mixtures) -> _Shifted:
 
 def _screened(frames: Tensor, mixture: Mixtures) -> tuple[_Shifted, Screen] | None:
     """The components that cannot be screened and a screen for the rest, if that pays on a few of the frames."""
-    if not (
-        mixture_screen.AVAILABLE and len(frames) >= SCREEN_FROM and SPARSE_FROM <= mixture.weights.numel() <= 2**15
-    ):
+    if not (ONEDNN and len(frames) >= SCREEN_FROM and mixture.weights.numel() in SCREEN_COMPONENTS):
         return None
     model = _shifted(mixture)
     screen = make_screen(mixture, model.rows)

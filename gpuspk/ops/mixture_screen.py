@@ -1,4 +1,4 @@
-"""Find the few components that matter to each frame with an 8-bit product, which has four times float32's rate.
+"""Find the few components that matter to each frame with an 8-bit product, at two to four times float32's rate.
 
 It is off by about half a bit of a log₂-density, and only decides what is left out: what stays is computed in float32.
 That is enough for statistics, but not for scores, to which many faint components can add more than 1e-3.
@@ -15,8 +15,8 @@ from gpuspk.ops.mixture_tiles import NEGLIGIBLE
 from gpuspk.ops.mixture_types import Mixtures
 from gpuspk.ops.sparse import Entries, exceeding
 
-# Without these instructions, sums of 8-bit products saturate and are no faster.
-AVAILABLE = torch.backends.mkldnn.is_available() and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+# The greatest level of a parameter. Without these instructions, pairs of products must add up within 16 bits.
+_TOP = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
 _REACH = 5.0  # standard deviations of the whole mixture that 8 bits cover; one frame of speech in 200 is beyond
 _COARSE = 1.5  # bits: a component whose error has a greater standard deviation is not screened
 _DEPTH, _SLACK = -int(NEGLIGIBLE), 3  # bits: under the best that stay; by which the best may be overrated
@@ -47,7 +47,7 @@ def make_screen(mixture: Mixtures, matrix: Tensor) -> Screen:
     gains, zeros = torch.cat([127 / reach, 255 / reach**2]), pad(torch.full_like(reach, 128), (0, dims))
 
     exact = matrix[:, : 2 * dims] / gains
-    scales = exact.abs().amax(1, keepdim=True).div_(127).clamp_min_(1e-20)
+    scales = exact.abs().amax(1, keepdim=True).div_(_TOP).clamp_min_(1e-20)
     levels = (exact / scales).round_()
     errors = torch.addcmul(exact, levels, scales, value=-1).mul_(gains)
     # Rounding the levels costs nothing at a component's own mean, and only the frames near it matter.

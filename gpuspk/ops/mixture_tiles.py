@@ -15,11 +15,11 @@ from torch.nn.functional import embedding_bag
 
 from gpuspk.ops.mixture_types import LN2, Densities
 from gpuspk.ops.sparse import exceeding
-from gpuspk.ops.tiles import SPLITS_WELL, Tile, add_up, is_split, over_tiles, product, tile_rows
+from gpuspk.ops.tiles import AVX512, SPLITS_WELL, Tile, add_up, is_split, over_tiles, product, tile_rows
 
 FLOOR = -60.0  # of a log₂ posterior: nothing beside the best, yet far from the denormals that slow products
 NEGLIGIBLE = -17.0  # log₂ of a posterior over the best one, under which sparse statistics leave it out
-SPARSE_FROM = 512  # components
+SPARSE_FROM = 512 if AVX512 else 256  # components
 
 
 def expand(frames: Tensor, centre: Tensor, width: int | None = None) -> Tensor:

@@ -11,10 +11,11 @@ from gpuspk.ops.threads import Result, in_threads, worth_threads
 
 Tile = tuple[int | slice, slice]  # which sets, and which span of their rows
 
+AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"  # dense products then cost half as much
+ONEDNN = torch.backends.mkldnn.is_available() and (AVX512 or torch.backends.cpu.get_cpu_capability() == "AVX2")
 SPLITS_WELL = 0.25
 _CPU_TILE = 1 << 19  # elements per thread: about its share of the cache
 _GPU_TILE = 1 << 26  # enough that a launch costs nothing beside its work
-_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 _ONEDNN_FROM = 1 << 21  # multiplications; below this, its set-up costs more than it saves
 _EXACT = ("none", "ieee")  # the settings under which float32 is not rounded further
 _FLOAT32_TILES = 16  # how many are added up before the sum moves on to float64
@@ -79,11 +80,11 @@ def product(left: Tensor, right: Tensor, bound: float | None = None) -> Tensor:
         with torch.autocast(left.device.type, enabled=False):
             return product(left, right, bound)
     large = right.ndim == 2 and left.numel() * right.shape[1] >= _ONEDNN_FROM
-    if _ONEDNN and large and left.is_cpu and left.dtype == torch.float32:
+    if ONEDNN and large and left.is_cpu and left.dtype == torch.float32:
         if bound is None and is_split(left) and left.mT.is_contiguous() and left.ndim == 2 and right.is_contiguous():
             return _summed_outer_products(left.T, right)
         then = ("none", []) if bound is None else ("hardtanh", [-bound, bound])
-        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, *then, "")  # twice MKL's speed on AMD
+        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, *then, "")  # MKL lacks AVX-512 on AMD
     return left @ right if bound is None else (left @ right).clamp_(-bound, bound)
 
 
@@ -93,13 +94,6 @@ def _summed_outer_products(left: Tensor, right: Tensor) -> Tensor:
         return left.T @ right
     images = (part[None, None].permute(0, 3, 1, 2) for part in (left, right))
     kernel = left.new_empty(left.shape[1], right.shape[1], 1, 1)
-    plain = (
-        None,
-        [1, 1],
-        [0, 0],
-        [1, 1],
-        False,
-        [0, 0],
-        1,
-    )  # bias, stride, padding, dilation, transposed, its padding, groups
+    # bias, stride, padding, dilation, transposed, its padding, groups
+    plain = None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1
     return torch.ops.aten.convolution_backward(*images, kernel, *plain, [False, True, False])[1].flatten(1)

@@ -5,22 +5,23 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gpuspk.ops import mixture_quick, mixture_screen
+from gpuspk.ops import mixture_quick
 from gpuspk.ops.mixture import log_likelihoods, statistics
 from gpuspk.ops.mixture_quick import quick_log_likelihoods, quick_moments
 from gpuspk.ops.sparse import by_column, exceeding
 from tests.mixture_oracle import assert_sums, joint, random_frames, random_mixtures, sums
 
 COUNT = 2100
-with_screen = pytest.mark.skipif(not mixture_screen.AVAILABLE, reason="this CPU has no fast 8-bit products")
+with_screen = pytest.mark.skipif(not mixture_quick.ONEDNN, reason="this CPU has no fast 8-bit products")
 
 
 @pytest.fixture(params=[False, pytest.param(True, marks=with_screen)], ids=["dense", "screened"])
 def screened(request, monkeypatch):
     """Screens whatever it costs, or never."""
     used, shortlist = [], mixture_quick.shortlist
-    for name, value in {"SCREEN_FROM": 0, "SPARSE_FROM": 0, "DENSE_UP_TO": 0, "_ENTRY_COST": -1e12}.items():
-        monkeypatch.setattr(mixture_quick, name, value if request.param else getattr(mixture_quick, name))
+    always = {"SCREEN_FROM": 0, "SCREEN_COMPONENTS": range(999), "SPARSE_FROM": 0, "DENSE_UP_TO": 0}
+    for name, value in (always | {"_ENTRY_COST": -1e12} if request.param else {"SPARSE_FROM": 999}).items():
+        monkeypatch.setattr(mixture_quick, name, value)
     monkeypatch.setattr(mixture_quick, "shortlist", lambda rows, own: used.append(len(rows)) or shortlist(rows, own))
     yield
     assert (COUNT in used) == request.param
