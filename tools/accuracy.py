@@ -111,6 +111,10 @@ class Scenes:
         yield "stranger", pooled(stranger := self.run(self.same, ["stranger"]))
         truth, found = (talking(side.turns, stranger[0][1].duration) for side in stranger[0])
         yield "stranger_found", 100 * found[UNKNOWN][truth[UNKNOWN] & (sum(truth.values()) == 1)].mean()
+        for seconds in (240, 100):
+            right, wrong = self.one_enrolled(seconds)
+            yield f"One of four enrolled, {seconds} s: their speech that has the name", right
+            yield f"One of four enrolled, {seconds} s: the others' speech that has it", wrong
         yield "Empty bank, der", pooled(empty, "der")
         yield "Empty bank, meetings of 5 with 4 voices", sum(len(found.talk_time()) == 4 for _, found in empty)
         alone = gpuspk.identify_many(self.empty, sorted((self.root / "enrol-other-day").iterdir()))
@@ -129,6 +133,18 @@ class Scenes:
         for day in ("same", "other"):
             crowd = self.bank(f"{day} crowd", self.root / f"enrol-{day}-day", *distractors)
             yield f"{day.title()} day, 200 distractors", pooled(self.run(crowd))
+
+    def one_enrolled(self, seconds: float) -> np.ndarray:
+        """With each talker in turn as the whole bank: how much of their solo speech has their name, and of others'."""
+        counts = np.zeros((2, 2))
+        for scene in SINGLES:
+            truth = talking(load_reference(self.root / "truth", scene).turns, seconds)
+            alone, path = sum(truth.values()) == 1, self.folder / f"{scene}.wav"
+            write_audio(path, read_audio(self.root / path.name)[: round(seconds * RATE)])
+            for name, own in truth.items():
+                named = talking(gpuspk.identify(self.same, path, attendees=[name]).turns, seconds)[name]
+                counts += [(named[part].sum(), part.sum()) for part in (alone & own, alone & ~own)]
+        return 100 * counts[:, 0] / counts[:, 1]
 
     def named_afterwards(self, scene: str) -> tuple[Reference, Timeline]:
         """Call each voice of the first half by the person who talks most in it, as a listener would."""

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot, pad
 
 from gpuspk.models.background import Background
-from gpuspk.models.likeness import Prints, identity, name_chances, weighted
+from gpuspk.models.likeness import Prints, contested, identity, name_chances, weighted
 from gpuspk.ops.cluster import affinities, halved, handovers, mergers, seed_voices, voice_scores
 from gpuspk.ops.decode import posteriors
 from gpuspk.ops.tiles import product
@@ -89,7 +89,7 @@ class Clustering:
         prints = self.background.prints(sums)
         seated, sure = self.background.seated(sums), prints.reliability
         quality, least = sure[..., None] * sure[..., None, :], sure[..., None].minimum(sure[..., None, :])
-        names = name_chances(identity(prints, self.known))[..., :-1]
+        names = name_chances(contested(identity(prints, self.known)))[..., :-1]
         agree, named = names @ names.mT, names.sum(-1, keepdim=True)
         differ = named * named.mT - agree
         return torch.stack([product(seated, seated.mT), quality, least, torch.ones_like(least), agree, differ], -1)

@@ -18,6 +18,7 @@ RIVALS, MANY = 4, 20  # the runners-up that a lead is taken over; the size of ba
 FEW = 8  # a voice is never expected to be one given person more than one time in this many
 STRANGERS = 0.35  # the share of voices expected not to be enrolled
 CAUTION = 1.8  # log-odds held against a name at full reliability, since a wrong name is worse than none
+BEHIND, SECOND_VOICE = 4.0, 3.0  # log-odds: behind a person's best match from which a voice is doubted; the most doubt
 
 
 class Prints(NamedTuple):
@@ -60,7 +61,21 @@ def identity(heard: Prints, known: Prints) -> Tensor:
     if people <= FEW:
         return plain
     rivals = terms[..., 0].topk(RIVALS + 1).values[..., 1:].mean(-1, keepdim=True)
-    return plain.lerp(weighted(terms, LEAD) - LEAD[0] * rivals, min(1, (people - FEW) / (MANY - FEW)))
+    return plain.lerp(weighted(terms, LEAD) - LEAD[0] * rivals, _largeness(people))
+
+
+def _largeness(people: int) -> float:
+    """Of a bank: 0 up to `FEW`, and 1 from `MANY`."""
+    return min(1, max(0, people - FEW) / (MANY - FEW))
+
+
+def contested(odds: Tensor) -> Tensor:
+    """`identity` (..., heard, known) of one microphone's voices: who is clearly one of them is seldom another too.
+
+    This stands in for the runners-up that a small bank lacks. The doubt is bounded, since people do change seats.
+    """
+    best, most = odds.amax(-2, keepdim=True), SECOND_VOICE * (1 - _largeness(odds.shape[-1]))
+    return odds - (best - odds - BEHIND).clamp(0, most) * (best > 0)
 
 
 def name_chances(odds: Tensor) -> Tensor:

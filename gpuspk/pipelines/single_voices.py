@@ -13,6 +13,7 @@ from gpuspk.constants import RATE
 from gpuspk.device import upload
 from gpuspk.io.paths import input_name
 from gpuspk.models.hearing import Hearing, hear_blocks
+from gpuspk.models.likeness import contested
 from gpuspk.models.speech import CLEAR_SPEECH, HOP
 from gpuspk.ops.decode import nearest
 from gpuspk.ops.voices import frame_count
@@ -84,7 +85,7 @@ def evidence(voices: Voices, pieces: Sequence[Piece], source: Path, samples: int
         torch.cat(speech)[None, :steps, None],
         talker=talker.repeat_interleave(CELL // STEP)[:steps],
         certainty=torch.cat(certainty).repeat_interleave(CELL // STEP)[:steps],
-        identity=voices.identity(sums),
+        identity=contested(voices.identity(sums)),
         voiceprints=voices.voiceprints(sums),
         notes=voices.notes,
     )
