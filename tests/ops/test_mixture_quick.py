@@ -12,6 +12,13 @@ from gpuspk.ops.sparse import by_column, exceeding
 from tests.mixture_oracle import assert_sums, joint, random_frames, random_mixtures, sums
 
 COUNT = 2100
+ALWAYS_SCREEN = {
+    "SCREEN_FROM": 0,
+    "SCREEN_COMPONENTS": range(999),
+    "SPARSE_FROM": 0,
+    "DENSE_UP_TO": 0,
+    "_ENTRY_COST": -1e12,
+}
 with_screen = pytest.mark.skipif(not mixture_quick.ONEDNN, reason="this CPU has no fast 8-bit products")
 
 
@@ -19,9 +26,9 @@ with_screen = pytest.mark.skipif(not mixture_quick.ONEDNN, reason="this CPU has 
 def screened(request, monkeypatch):
     """Screens whatever it costs, or never."""
     used, shortlist = [], mixture_quick.shortlist
-    always = {"SCREEN_FROM": 0, "SCREEN_COMPONENTS": range(999), "SPARSE_FROM": 0, "DENSE_UP_TO": 0}
-    for name, value in (always | {"_ENTRY_COST": -1e12} if request.param else {"SPARSE_FROM": 999}).items():
-        monkeypatch.setattr(mixture_quick, name, value)
+    if request.param:
+        for name, value in ALWAYS_SCREEN.items():
+            monkeypatch.setattr(mixture_quick, name, value)
     monkeypatch.setattr(mixture_quick, "shortlist", lambda rows, own: used.append(len(rows)) or shortlist(rows, own))
     yield
     assert (COUNT in used) == request.param
