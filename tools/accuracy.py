@@ -38,7 +38,7 @@ WITHOUT = {  # each is switched off with the calibration as it is shipped
     "cutting each starting voice in two": {"ops.cluster.HALVED_FROM": 1e9},
     "merging minor voices more readily": {"models.clustering.MINOR_BONUS": 0.0},
     "merging voices that flicker": {"models.clustering.FLICKER_BONUS": 0.0},
-    "the lead over runners-up": {"models.likeness.MANY": 1e9},
+    "the lead over runners-up": {"models.likeness.MANY": 1e9, "models.likeness.SECOND_VOICE": 0.0},
     "the sharper last pass": {"models.clustering.FINAL_SHARPNESS": 1.0, "models.clustering.FINAL_SWITCH": 0.0},
 }
 Results = list[tuple[Reference, Timeline]]
