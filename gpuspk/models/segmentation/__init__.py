@@ -1,0 +1,1 @@
+"""When someone talks, and how many at once."""
