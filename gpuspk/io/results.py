@@ -81,6 +81,7 @@ def _content(timeline: Timeline, settings: Settings) -> dict[str, Any]:
         "name": timeline.name,
         "source": timeline.source and str(timeline.source.absolute()),
         "duration": float(timeline.duration),
+        "models": timeline.models,
         "notes": [*timeline.notes],
         "talk_time": {name: round(seconds, 3) for name, seconds in timeline.talk_time().items()},
         "turns": [vars(turn) for turn in timeline.turns],
@@ -135,4 +136,5 @@ def _timeline(content: dict[str, Any], positions: bool) -> Timeline:
         for t in content["turns"]
     )
     source = content["source"] and Path(content["source"])
-    return Timeline(content["name"], duration, turns, source, tracks, tuple(content["notes"]))
+    models = {stage: str(name) for stage, name in content.get("models", {}).items()}
+    return Timeline(content["name"], duration, turns, source, tracks, tuple(content["notes"]), models=models)

@@ -1,12 +1,30 @@
 """What stored work rests on, as JSON values that differ once it is stale."""
 
 import json
+import zlib
 from collections.abc import Iterable
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from gpuspk.settings import Settings
+
+PACKAGE = Path(__file__).parents[1]
+# What can change a turn, a name or an embedding. The ways in and out, and the demo's voices, cannot.
+RESULT_MAKERS = ("constants.py", "settings", "ops", "models", "simulation", "io", "pipelines", "data")
+KINDS = (".py", ".safetensors", ".json", ".yaml")
+
+
+@cache
+def code_stamp() -> str:
+    """A checksum of the code and the shipped parameters that make results. It is the same in every install of them."""
+    checksum = 0
+    for top in RESULT_MAKERS:
+        for path in sorted([PACKAGE / top, *(PACKAGE / top).rglob("*")]):
+            if path.suffix in KINDS and not path.name.startswith("."):
+                checksum = zlib.crc32(path.read_bytes(), checksum)
+    return f"{checksum:08x}"
 
 
 def file_stamp(path: Path) -> list[Any]:

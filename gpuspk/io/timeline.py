@@ -32,6 +32,7 @@ class Timeline:
     tracks: "Tracks | None" = None  # where people were, for a meeting file
     notes: tuple[str, ...] = ()  # what the user should know, such as a dropped microphone
     voiceprints: dict[str, list[float]] = field(default_factory=dict)  # per unknown voice, to find it elsewhere
+    models: dict[str, str] = field(default_factory=dict)  # the names of the segmenter and the embedder that made it
 
     def talk_time(self) -> dict[str, float]:
         """Seconds per speaker, the most talkative first."""

@@ -13,6 +13,7 @@ from gpuspk.settings.tracker import TrackerSettings
 from gpuspk.settings.voice import NamingDecision, VoiceSettings
 
 METHODS = ("default", "paper")
+MODELS = ("auto", "pretrained", "builtin")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Settings:
 
     device: str = "auto"  # auto, cpu, cuda or cuda:N
     method: str = "default"  # default, the best that gpuspk can do, or paper
+    models: str = "auto"  # pretrained, builtin, or auto: pretrained if their files can be had
     online: bool = False  # decide from past audio and at most a second ahead
     seed: int = 0  # of everything that is drawn at random
     sizes: Sizes = field(default_factory=Sizes)
@@ -54,10 +56,14 @@ class Settings:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise UserError(f"method={self.method} is not a method. Use {' or '.join(METHODS)}.")
+        if self.models not in MODELS:
+            raise UserError(
+                f"models={self.models} is not a choice. Use {' or '.join(MODELS)}. A folder goes in GPUSPK_MODELS."
+            )
         if abs(self.seed) >= 2**62:
             raise UserError(f"seed={self.seed} is too large. Use at most 18 digits.")
 
 
 DEFAULTS = Settings()
-EVIDENCE_SIDE = ("method", "online", "seed", "gmm", "paper", "voice", "spatial", "tracker")
+EVIDENCE_SIDE = ("method", "models", "online", "seed", "gmm", "paper", "voice", "spatial", "tracker")
 DECISION_SIDE = ("vote", "naming", "activity")
