@@ -10,8 +10,9 @@ from os import PathLike
 from pathlib import Path
 
 from gpuspk.batch.executor import executor
+from gpuspk.batch.fallback import REMEDY, plan_with_fallback
 from gpuspk.batch.inputs import Input, find_inputs, take_shard
-from gpuspk.batch.plan import Job, Run, plan
+from gpuspk.batch.plan import Job, Run
 from gpuspk.batch.records import Record, load_record, running
 from gpuspk.batch.summary import write_summary
 from gpuspk.batch.worker import fail, work, work_share
@@ -22,6 +23,7 @@ from gpuspk.io.bank import Bank
 from gpuspk.io.meeting import load_meeting
 from gpuspk.io.paths import is_meeting
 from gpuspk.models.mixture_file import load_mixture
+from gpuspk.models.pretrained import settled
 from gpuspk.report.render import counted, span
 from gpuspk.settings import Settings
 
@@ -38,6 +40,7 @@ class Outcome:
 
     done: dict[Path, str] = field(default_factory=dict)  # with the reason why each was due
     current: list[Path] = field(default_factory=list)  # up to date already
+    kept: dict[Path, str] = field(default_factory=dict)  # why each is stale; it waits for the pretrained models
     failures: dict[Path, str] = field(default_factory=dict)  # with the cause
     seconds: float = 0.0  # of audio that was identified
     index: Path | None = None  # the index page, unless the folder holds one file's results only
@@ -61,9 +64,9 @@ def identify_archive(
     A bad input is listed in the outcome, and the rest go on. `progress(amount, note, total)` counts bytes.
     """
     given, transcript = path_list(paths), Path(transcript) if transcript else None
-    run = Run(bank, Path(out), settings or Settings(), attendees, transcript, beams, force)
+    settings = settings or Settings()
     bank.select(attendees)
-    if model := run.settings.voice.background:
+    if model := settings.voice.background:
         load_mixture(model)  # a mistake here would else count against every input
     inputs = find_inputs(given)
     if transcript and not transcript.is_dir() and len(inputs) > 1:
@@ -73,6 +76,7 @@ def identify_archive(
         )
     if beams and not any(is_meeting(item.path) for item in inputs):
         raise UserError("--beams needs a meeting file, which says where the microphones are. Give one, or drop it.")
+    run = Run(bank, Path(out), settings, settled(settings), attendees, transcript, beams, force)
     outcome = Outcome()
     with running(run.out):
         jobs = _plan_all(run, inputs if shard is None else take_shard(inputs, shard), outcome)
@@ -98,16 +102,26 @@ def _plan_all(run: Run, inputs: Sequence[Input], outcome: Outcome) -> list[Job]:
     for item in inputs:
         old = load_record(run.out, item.key) or Record("")
         try:
-            if job := plan(run, item, old):
-                jobs.append(job)
-            else:
-                outcome.current.append(item.path)
+            match plan_with_fallback(run, item, old):
+                case Job() as job:
+                    jobs.append(job)
+                case str(reason):
+                    outcome.kept[item.path] = reason
+                case None:
+                    outcome.current.append(item.path)
         except (UserError, OSError) as error:
             outcome.failures[item.path] = str(fail(run, item, old, error).problem)
     if run.transcript and jobs and not any(job.transcript for job in jobs):
         log.warning("%s holds no transcript that is named like one of the inputs.", run.transcript)
     if outcome.current:
         log.info("Up to date in %s: %s", run.out, counted(len(outcome.current), "input"))
+    if kept := outcome.kept:
+        causes = Counter((path if len(kept) <= FEW else "", reason) for path, reason in kept.items())
+        log.warning(
+            "These results are due, but are left as they are, since the pretrained models made them:\n%s%s",
+            "".join(f"  {path or counted(count, 'input')}: {reason}\n" for (path, reason), count in causes.items()),
+            REMEDY,
+        )
     lines = Counter((job.identify, job.item.path if len(jobs) <= FEW else "", job.reason) for job in jobs)
     for (identify, path, reason), count in lines.items():
         action = "Identifying" if identify else "Rewriting the results of"
@@ -115,7 +129,7 @@ def _plan_all(run: Run, inputs: Sequence[Input], outcome: Outcome) -> list[Job]:
     return sorted(jobs, key=lambda job: job.identify)
 
 
-def _work_all(run: Run, jobs: list[Job], meter: "_Meter") -> Iterator[tuple[Job, Record]]:
+def _work_all(run: Run, jobs: list[Job], meter: _Meter) -> Iterator[tuple[Job, Record]]:
     if run.settings.executor.backend == "local":
         yield from work(run, jobs, meter.hear)  # one stream, so that batches and progress are as fine as can be
     elif jobs:

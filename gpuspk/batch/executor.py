@@ -2,6 +2,7 @@
 
 import logging
 import os
+import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 from gpuspk.errors import UserError
+from gpuspk.models.pretrained import FOLDER_VARIABLE, ModelsMissing, named_folder
 from gpuspk.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -116,7 +118,7 @@ def _ray_map(options: dict[str, Any], function: Callable[[Any], Any], items: Ite
 
     task = ray.remote(**options)(_call)
     shared = ray.put(function)
-    pending = deque(task.remote(shared, item, Path.cwd(), options["num_cpus"]) for item in items)
+    pending = deque(task.remote(shared, item, Path.cwd(), named_folder(), options["num_cpus"]) for item in items)
     try:
         while pending:
             yield ray.get(pending.popleft())
@@ -129,10 +131,19 @@ def _ray_map(options: dict[str, Any], function: Callable[[Any], Any], items: Ite
         ) from error
 
 
-def _call(function: Callable[[Any], Any], item: Any, folder: Path, cores: int) -> Any:
+def _call(function: Callable[[Any], Any], item: Any, folder: Path, models: Path | None, cores: int) -> Any:
     import torch
 
     torch.set_num_threads(max(cores, 1))
     with suppress(OSError):
         os.chdir(folder)  # relative paths mean what they meant to the caller
-    return function(item)
+    # The head's folder of models holds here too, unless only the worker's own is to be found.
+    follows = models and (models.is_dir() or not named_folder())
+    try:
+        with patch.dict(os.environ, {FOLDER_VARIABLE: str(models)} if follows else {}):
+            return function(item)
+    except ModelsMissing as error:
+        raise UserError(
+            f"The run uses the pretrained models, but the Ray worker on {platform.node()} cannot get them. "
+            f"Name a folder that every node sees in {FOLDER_VARIABLE}. On that worker: {error}"
+        ) from None

@@ -13,8 +13,9 @@ from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.paths import is_meeting
 from gpuspk.io.results import check_result_path, is_result
-from gpuspk.io.stamps import file_stamp, settings_stamp
+from gpuspk.io.stamps import code_stamp, file_stamp, settings_stamp
 from gpuspk.io.transcripts import SUFFIXES, find_transcript
+from gpuspk.models.pretrained import BUILTIN, model_names, wanted_models
 from gpuspk.settings import DECISION_SIDE, EVIDENCE_SIDE, Settings
 
 ALWAYS = [".rttm", ".json", ".html"]  # the outputs of every input
@@ -23,6 +24,8 @@ CHANGES = {
     "bank": "the bank's voices changed",
     "attendees": "the attendees changed",
     "version": "gpuspk was updated",
+    "code": "gpuspk was updated",
+    "models": "other models made it",
 }
 
 
@@ -32,7 +35,8 @@ class Run:
 
     bank: Bank
     out: Path
-    settings: Settings
+    settings: Settings  # as given
+    settled: Settings  # to identify with: `models=auto` is decided once, for every input and every worker
     attendees: Sequence[str] | None = None
     transcript: Path | None = None  # a file, or a folder to look in
     beams: bool = False
@@ -40,10 +44,20 @@ class Run:
     has_transcripts: dict[Path, bool] = field(default_factory=dict)  # by folder, as far as looked at
 
     @cached_property
+    def models(self) -> dict[str, str]:
+        return model_names(self.settled)
+
+    @cached_property
+    def fell_back(self) -> bool:
+        """Whether the built-in models stand in for pretrained ones that were wanted."""
+        return self.settled.models == BUILTIN and bool(wanted_models(self.settings))
+
+    @cached_property
     def basis(self) -> dict[str, Any]:
         """The part of `Record.basis` that all inputs share. Device and sizes move scores by rounding only."""
         settings = settings_stamp(self.settings, EVIDENCE_SIDE + DECISION_SIDE)
-        return {"bank": self.bank.fingerprint, "version": version("gpuspk"), **settings}
+        del settings["models"]  # what counts is which were used
+        return {"bank": self.bank.fingerprint, "version": version("gpuspk"), "code": code_stamp(), **settings}
 
     @cached_property
     def people(self) -> dict[str, list[Any]]:
@@ -72,8 +86,8 @@ class Job:
         return 10_000 + self.identify * sum(size for _, size, _ in self.basis["input"])
 
 
-def plan(run: Run, item: Input, old: Record) -> Job | None:
-    """The job for `item`, or None if it is up to date. Raises UserError if it cannot be done."""
+def plan(run: Run, item: Input, old: Record, models: dict[str, str]) -> Job | None:
+    """The job for `item`, or None if it is up to date with `models`. Raises UserError if it cannot be done."""
     if item.problem:
         raise UserError(item.problem)
     check_nothing_is_overwritten(run, item, old, ALWAYS)
@@ -82,6 +96,7 @@ def plan(run: Run, item: Input, old: Record) -> Job | None:
         "input": [file_stamp(path) for path in (item.path, *item.files)],
         "attendees": named and sorted(speaker.id for speaker in run.bank.select(named)),
         **run.basis,
+        "models": models,
     }
     same_source = old.source == basis["input"][0][0]
     transcript = _transcript(run, item, old if same_source else None)
@@ -98,7 +113,8 @@ def plan(run: Run, item: Input, old: Record) -> Job | None:
     if run.force:
         return job("--force was given")
     if changed := [key for key in basis if basis[key] != old.basis.get(key)]:
-        return job(", ".join(CHANGES.get(key, f"the setting {key} changed") for key in changed[:3]))
+        causes = dict.fromkeys(CHANGES.get(key, f"the setting {key} changed") for key in changed)
+        return job(", ".join([*causes][:3]))
     if beams and (BEAMS not in old.outputs or any(ending.startswith(BEAMS) for ending in missing)):
         return job("its beamformed audio is missing")
     missing = [ending for ending in missing if not ending.startswith(BEAMS)]

@@ -31,6 +31,11 @@ class Record:
     voiceprints: dict[str, str] = field(default_factory=dict)  # packed, since an index reads those of all meetings
     problem: str | None = None  # why the last attempt failed
 
+    @property
+    def models(self) -> dict[str, str]:
+        """The names of the models that made the result, by stage. An unfinished one has none."""
+        return (self.basis or {}).get("models", {})
+
 
 def pack(values: list[float]) -> str:
     return b64encode(np.array(values, "<f2").tobytes()).decode()
@@ -44,7 +49,7 @@ def load_record(out: Path, key: str) -> Record | None:
     """None if there is none, or only a damaged one."""
     try:
         return Record(**json.loads((out / STATE / f"{key}.state").read_bytes()))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return None
 
 

@@ -1,10 +1,11 @@
 """The index page and the table of talk times, of all that an output folder holds."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,12 +16,22 @@ from gpuspk.batch.recurring import group_voices
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
 from gpuspk.io.results import read_timeline
-from gpuspk.io.stamps import file_stamp
+from gpuspk.io.stamps import code_stamp, file_stamp
 from gpuspk.io.tables import write_table
+from gpuspk.models.pretrained import BUILTIN
 from gpuspk.report.index import MeetingRow, RecurringVoice, write_index
 
 VOICES_SHOWN = 30
 LEAST_SECONDS = 3.0  # a voice that talks less in a meeting cannot be recognised in another
+
+
+class Voice(NamedTuple):
+    """An unknown voice in one meeting."""
+
+    key: str
+    label: str
+    seconds: float
+    embedding: np.ndarray
 
 
 def write_summary(run: Run, always: bool) -> Path | None:
@@ -55,32 +66,39 @@ def _own_name(out: Path, stem: str, suffix: str, reports: Mapping[str, Record]) 
 
 
 def _recurring(run: Run, records: Mapping[str, Record], rows: Mapping[str, MeetingRow]) -> list[RecurringVoice]:
-    voices = [
-        (key, label, unpack(text))
-        for key, row in rows.items()
-        for label, text in records[key].voiceprints.items()
-        if row.talk.get(label, 0) >= LEAST_SECONDS
-    ]
-    if len({key for key, _, _ in voices}) < 2:
-        return []
-    [(width, _)] = Counter(len(values) for _, _, values in voices).most_common(1)  # other settings, other widths
-    keys, labels, prints = zip(*(voice for voice in voices if len(voice[2]) == width), strict=True)
-    numbers = {key: number for number, key in enumerate(rows)}
-    device = "cpu" if run.settings.executor.address else resolve_device(run.settings.device)
-    groups = group_voices(
-        torch.from_numpy(np.stack(prints)).to(device, torch.float32),
-        torch.tensor([numbers[key] for key in keys], device=device),
-        torch.tensor([rows[key].talk[label] for key, label in zip(keys, labels, strict=True)], device=device),
-    )
+    spaces: dict[tuple[str, str, int], list[Voice]] = defaultdict(list)  # within one, embeddings can be compared
+    for key, row in rows.items():
+        basis, embedder = records[key].basis or {}, records[key].models.get("embedder")
+        if not embedder or (embedder == BUILTIN and basis.get("code") != code_stamp()):  # its mixture may be another
+            continue
+        for label, text in records[key].voiceprints.items():
+            if (seconds := row.talk.get(label, 0)) >= LEAST_SECONDS:
+                voice = Voice(key, label, seconds, unpack(text))
+                spaces[embedder, str(basis.get("voice.background")), len(voice.embedding)].append(voice)
+    groups = [group for (embedder, *_), voices in spaces.items() for group in _groups(run, embedder, voices)]
     found = []
-    for group in groups[:VOICES_SHOWN]:
-        for first in (voice for voice in group if _is_intact(records[keys[voice]])):
+    for group in sorted(groups, key=lambda group: -sum(voice.seconds for voice in group))[:VOICES_SHOWN]:
+        for first in (voice for voice in group if _is_intact(records[voice.key])):
             with suppress(UserError):  # its result has gone
-                timeline = read_timeline(run.out / f"{keys[first]}.json", positions=False)
-                order = [first, *(voice for voice in group if voice != first)]
-                found.append(RecurringVoice([(rows[keys[voice]], labels[voice]) for voice in order], timeline))
+                timeline = read_timeline(run.out / f"{first.key}.json", positions=False)
+                order = [first, *(voice for voice in group if voice is not first)]
+                found.append(RecurringVoice([(rows[voice.key], voice.label) for voice in order], timeline))
                 break
     return found
+
+
+def _groups(run: Run, embedder: str, voices: Sequence[Voice]) -> list[list[Voice]]:
+    """The recurring ones among `voices`, whose embeddings are all by the model named `embedder`."""
+    numbers = {key: number for number, key in enumerate(dict.fromkeys(voice.key for voice in voices))}
+    if len(numbers) < 2:
+        return []
+    device = "cpu" if run.settings.executor.address else resolve_device(run.settings.device)
+    groups = group_voices(
+        torch.from_numpy(np.stack([voice.embedding for voice in voices])).to(device, torch.float32),
+        torch.tensor([numbers[voice.key] for voice in voices], device=device),
+        torch.tensor([voice.seconds for voice in voices], device=device),
+    )
+    return [[voices[index] for index in group] for group in groups]
 
 
 def _is_intact(record: Record) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 from gpuspk.batch.causes import NO_SPACE, explain
+from gpuspk.batch.fallback import is_protected, refusal
 from gpuspk.batch.inputs import BEAMS, Input
 from gpuspk.batch.plan import ALWAYS, Job, Run, check_nothing_is_overwritten
 from gpuspk.batch.records import Record, pack, save_record
@@ -18,6 +19,7 @@ from gpuspk.io.meeting import load_meeting
 from gpuspk.io.results import read_timeline, table_endings, write_results
 from gpuspk.io.timeline import Timeline
 from gpuspk.io.transcripts import Transcript, name_transcript, write_transcript
+from gpuspk.models.pretrained import uses_pretrained
 from gpuspk.pipelines.identify import identify_many
 from gpuspk.report.page import write_report
 from gpuspk.settings import Settings, Sizes
@@ -36,8 +38,9 @@ def work(
     for job in jobs:
         try:
             saved = None if job.identify else _saved_timeline(run, job)
-        except UserError:  # its JSON is damaged
-            saved, job = None, replace(job, identify=True)
+        except UserError:
+            basis = job.basis | {"models": run.models}
+            saved, job = None, replace(job, identify=True, reason="its .json file is damaged", basis=basis)
         if saved:
             yield job, _publish(run, job, saved)
         else:
@@ -47,7 +50,8 @@ def work(
 
 
 def work_share(run: Run, jobs: Sequence[Job]) -> list[tuple[Job, Record]]:
-    """`work`, for a `map`."""
+    """`work`, for a `map`. A worker that lacks the run's models stops the run, which is no input's fault."""
+    uses_pretrained(run.settled)
     return list(work(run, jobs))
 
 
@@ -65,7 +69,7 @@ def fail(run: Run, item: Input, record: Record, error: Exception) -> Record:
 
 def _identify(run: Run, paths: list[Path], progress: Callable[[float], None] | None) -> Iterator[Timeline | Exception]:
     """`identify_many`, going on with smaller blocks when memory runs out, and with the next file after an error."""
-    left, settings, alone = deque(paths), run.settings, False
+    left, settings, alone = deque(paths), run.settled, False
     while left:
         group = [left[0]] if alone else [*left]
         try:
@@ -81,7 +85,7 @@ def _identify(run: Run, paths: list[Path], progress: Callable[[float], None] | N
                 alone = True  # files are batched, so the cause may lie in a later one
             else:
                 left.popleft()
-                settings, alone = run.settings, False
+                settings, alone = run.settled, False
                 yield error
 
 
@@ -100,6 +104,8 @@ def _publish(run: Run, job: Job, timeline: Timeline) -> Record:
     item, folder, problem = job.item, run.out / job.item.folder, None
     record, tables = job.old, table_endings(timeline)
     try:
+        if job.identify and is_protected(run, item, job.old):  # its JSON is damaged, or another run wrote it meanwhile
+            raise refusal(run, item, job.reason)
         check_nothing_is_overwritten(run, item, job.old, tables)
         record = Record(job.basis["input"][0][0], [*dict.fromkeys(ALWAYS + job.old.outputs + tables)])
         save_record(run.out, item.key, record)
@@ -144,7 +150,7 @@ def _write_beams(run: Run, item: Input, timeline: Timeline) -> list[Path]:
     from gpuspk.pipelines.array_beams import write_beams
 
     (folder := run.output(item, BEAMS)).mkdir(exist_ok=True)
-    return [folder, *write_beams(load_meeting(item.path), timeline, folder, run.settings)]
+    return [folder, *write_beams(load_meeting(item.path), timeline, folder, run.settled)]
 
 
 def _settle(run: Run, job: Job, written: list[str]) -> list[str]:

@@ -17,10 +17,11 @@ from typer.core import TyperCommand
 from gpuspk.batch.causes import explain
 from gpuspk.cli.config import OVERRIDE, compose, load_settings, setting_types, to_yaml
 from gpuspk.cli.options import Config, ConfigDir, PrintConfig
-from gpuspk.cli.progress import log_to_stderr
+from gpuspk.cli.progress import log_to_stderr, progress
 from gpuspk.errors import UserError
+from gpuspk.models import download
 
-COMMANDS = ("demo", "enroll", "speakers", "identify", "track", "score", "sweep", "train", "live")
+COMMANDS = ("demo", "enroll", "speakers", "identify", "track", "score", "sweep", "train", "live", "models")
 EPILOG = "Settings follow the arguments as KEY=VALUE, such as device=cuda:1 method=paper gmm.components=1024."
 
 
@@ -127,6 +128,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = [str(word) for word in (sys.argv[1:] if argv is None else argv)]
     log_to_stderr()
+    download.progress = progress
     try:
         build_app(words[:1] if words and words[0] in COMMANDS else COMMANDS)(words, prog_name="gpuspk")
     except SystemExit as stop:

@@ -57,5 +57,5 @@ def command(
         log.info("The index is %s", outcome.index)
     if outcome.failures:
         causes = [cause if path.name in cause else f"{path}: {cause}" for path, cause in outcome.failures.items()]
-        total = len(causes) + len(outcome.done) + len(outcome.current)
+        total = len(causes) + len(outcome.done) + len(outcome.current) + len(outcome.kept)
         raise UserError("\n  ".join([f"{len(causes):,} of {total:,} inputs failed:", *causes] if total > 1 else causes))

@@ -6,6 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +30,17 @@ def log_to_stderr() -> None:
     logger.setLevel(logging.INFO)
 
 
+@cache
+def _console() -> Console:
+    """One for all bars, so that a download's is drawn below that of the work which needs it."""
+    from rich.console import Console
+
+    return Console(stderr=True)
+
+
 @contextmanager
 def progress(title: str, total: float | None = None) -> Iterator[Callable[..., None]]:
     """Yield `advance(amount=1, note="", total=None)`: a bar on a terminal, and a line now and then in a log file."""
-    from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     bar = Progress(
@@ -37,7 +49,7 @@ def progress(title: str, total: float | None = None) -> Iterator[Callable[..., N
         TaskProgressColumn(),
         TextColumn("{task.fields[note]}", markup=False),
         TimeRemainingColumn(),
-        console=Console(stderr=True),
+        console=_console(),
         speed_estimate_period=3600,
         transient=True,
         redirect_stdout=False,

@@ -55,14 +55,14 @@ def command(
         _print_list(opened, clips)
 
 
-def _print_json(bank: "Bank") -> None:
+def _print_json(bank: Bank) -> None:
     speakers = [
         {**vars(speaker), "clips": [*map(vars, speaker.clips)], "seconds": speaker.seconds} for speaker in bank.speakers
     ]
     print(json.dumps({"speakers": speakers, "noise": [*map(vars, bank.noise)]}, indent=2, default=str))
 
 
-def _print_list(bank: "Bank", clips: bool) -> None:
+def _print_list(bank: Bank, clips: bool) -> None:
     speakers = sorted(bank.speakers, key=lambda speaker: speaker.name.casefold())
     if not speakers:
         log.info("Nobody is enrolled in %s.", bank.path)

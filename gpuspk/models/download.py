@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from itertools import count
 from pathlib import Path
 from threading import Thread
 from typing import Any
@@ -24,8 +25,12 @@ CHUNK = 2**16
 progress: Callable[..., AbstractContextManager[Callable[..., Any]]] = lambda *_: nullcontext(lambda *_: None)  # noqa: E731
 
 
-def download(url: str, path: Path, size: int, sha256: str, patient: bool, is_there: Callable[[], bool]) -> None:
+def download(
+    url: str, path: Path, size: int, sha256: str, *, is_there: Callable[[], bool], patient: bool, keep: bool
+) -> None:
     """Put the file at `path` whole or not at all, unless `is_there()` once it is this run's turn.
+
+    With `keep`, whatever has that name is renamed and not deleted.
 
     Raises:
         UserError: with the cause alone, for the caller to add the remedy.
@@ -47,7 +52,12 @@ def download(url: str, path: Path, size: int, sha256: str, patient: bool, is_the
             try:
                 log.info("Downloading %s (%.0f MB) from %s into %s", path.name, size / 1e6, host, path.parent)
                 stream = partial(_stream, path.name, size, patient)
-                Path(pooch.retrieve(url, f"sha256:{sha256}", path.name, staging, downloader=stream)).replace(path)
+                new = Path(pooch.retrieve(url, f"sha256:{sha256}", path.name, staging, downloader=stream))
+                if keep and path.exists():
+                    names = (path.with_name(f"{path.name}.old-{number}") for number in count(1))
+                    aside = path.rename(next(name for name in names if not name.exists()))
+                    log.warning("%s was not the expected file, and is kept as %s.", path, aside.name)
+                new.replace(path)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)  # with what a killed run left
     except requests.HTTPError as error:

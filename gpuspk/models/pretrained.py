@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -16,6 +17,10 @@ log = logging.getLogger(__name__)
 
 BUILTIN = "builtin"  # the name of either built-in model in results
 FOLDER_VARIABLE = "GPUSPK_MODELS"
+
+
+class ModelsMissing(UserError):
+    """`models=pretrained` cannot be followed on this machine."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,7 @@ def uses_pretrained(settings: Settings) -> bool:
     """Whether the pretrained models are wanted and their files can be had. It downloads them if it may.
 
     Raises:
-        UserError: under `models=pretrained`, where `models=auto` warns once and returns False.
+        ModelsMissing: under `models=pretrained`, where `models=auto` warns once and returns False.
     """
     wanted = wanted_models(settings).values()
     try:
@@ -72,7 +77,7 @@ def uses_pretrained(settings: Settings) -> bool:
             model_file(model, patient=settings.models == "pretrained")
     except UserError as error:
         if settings.models == "pretrained":
-            raise
+            raise ModelsMissing(str(error)) from error
         if not switched_off():
             _warn_once(f"Going on with the built-in models, which are less accurate. {error}")
         return False
@@ -85,6 +90,11 @@ def model_names(settings: Settings) -> dict[str, str]:
         return {}
     used = wanted_models(settings) if uses_pretrained(settings) else {}
     return {stage: used[stage].name if stage in used else BUILTIN for stage in STAGES}
+
+
+def any_pretrained(names: Mapping[str, str]) -> bool:
+    """Whether a pretrained model is among `names`, as `model_names` gives them."""
+    return any(name != BUILTIN for name in names.values())
 
 
 def wanted_models(settings: Settings) -> dict[str, Model]:
@@ -101,7 +111,7 @@ def settled(settings: Settings, fetch: bool = True) -> Settings:
     """
     if not fetch and (absent := [model for model in wanted_models(settings).values() if state(model) != "ready"]):
         if settings.models == "pretrained":
-            raise UserError(_not_there(absent[0]))
+            raise ModelsMissing(_not_there(absent[0]))
         return replace(settings, models=BUILTIN)
     return replace(settings, models="pretrained" if uses_pretrained(settings) else BUILTIN)
 
@@ -122,14 +132,24 @@ def model_file(model: Model, patient: bool = True) -> Path:
 
 
 def fetch_model(model: Model, patient: bool = True) -> Path:
-    """Download the file into `folder()`, unless the right one is there. It replaces a wrong one."""
+    """Download the file into `folder()`, unless the right one is there. The user's own wrong one is set aside."""
+    if switched_off() or _names_a_file():
+        raise UserError(_not_there(model))
     path = folder() / model.file
     try:
-        download(model.url, path, model.size, model.sha256, patient, lambda: state(model) == "ready")
+        download(
+            model.url,
+            path,
+            model.size,
+            model.sha256,
+            is_there=lambda: state(model) == "ready",
+            patient=patient,
+            keep=bool(named_folder()),
+        )
     except UserError as error:
         raise UserError(
-            f"{model.file} cannot be downloaded: {error}. Try `gpuspk models` again, or run it on a machine that has a "
-            f"network and name a copy of its folder in {FOLDER_VARIABLE}. models=builtin needs no download."
+            f"{model.file} cannot be downloaded: {error}. Try again with `gpuspk models`, or run that on a machine "
+            f"with a network and name a copy of its folder in {FOLDER_VARIABLE}. models=builtin needs neither."
         ) from error
     return path
 
@@ -176,11 +196,15 @@ def _sha256(path: Path, *version: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _names_a_file() -> bool:
+    return os.path.isfile(named_folder() or "")  # noqa: PTH113, as Path's raises within a closed folder in 3.12
+
+
 def _not_there(model: Model) -> str:
     path = folder() / model.file
     if switched_off():
         return f"{FOLDER_VARIABLE}={os.devnull} switches the pretrained models off. Unset it, or name their folder."
-    if named_folder() and os.path.isfile(folder()):  # noqa: PTH113, as Path's raises on a closed folder in 3.12
+    if _names_a_file():
         return f"{FOLDER_VARIABLE} names the file {folder()}. Name the folder that holds both models."
     if (found := state(model)) == "unreadable":
         return f"{path} cannot be read. Check its permissions."

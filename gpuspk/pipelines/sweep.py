@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from os import PathLike
@@ -22,6 +23,7 @@ from gpuspk.io.names import suggestion
 from gpuspk.io.paths import input_name, is_meeting, write_text
 from gpuspk.io.references import Reference, load_references, match_references
 from gpuspk.io.tables import write_table
+from gpuspk.models.pretrained import any_pretrained, model_names, settled, wanted_models
 from gpuspk.pipelines.rank_fusion import check_weights
 from gpuspk.pipelines.score import scored_spans
 from gpuspk.pipelines.score_frames import scored_name
@@ -49,10 +51,12 @@ class Sweep:
     folds: tuple[tuple[str, ...], ...]  # recordings that share no speaker with those of another fold
     cross_validated: float | None  # `metric` with each fold decided by the others' best; None with one fold
     split_in_time: float | None  # with one fold: the same between the two halves of the recordings
+    models: dict[str, str]  # that made the evidence; `settings.models` stays as it was given
 
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds."""
         return {
+            "models": self.models,
             "metric": self.metric,
             "before": self.figures[self.metric][0].item(),
             "tuned": self.figures[self.metric][self.best].item(),
@@ -91,10 +95,13 @@ def sweep(
     trials, metric = _plan(paths, settings), _metric(labelled.values(), settings)
     folds = speaker_folds(references, settings.sweep.folds)
     cache = Path(settings.sweep.cache or Path(out_dir, "evidence"))
+    chosen = settled(settings)  # once, for every worker
+    if wanted_models(settings) and not wanted_models(chosen):
+        _check_fallback(Path(out_dir))
 
     def count(some: Trials) -> Tensor:
         """(folds, trials, counts). One fold is split into the halves of its recordings."""
-        work = partial(count_recording, bank, cache, some, settings, attendees, collar, skip_overlap)
+        work = partial(count_recording, bank, cache, some, chosen, attendees, collar, skip_overlap)
         counts = torch.zeros(max(max(folds) + 1, 2), len(some), len(COUNTS), dtype=torch.float64)
         for fold, halves in zip(folds, mapper(work, [*labelled.values()]), strict=True):
             counts[fold if max(folds) else slice(2)] += halves.sum(0) if max(folds) else halves
@@ -123,7 +130,9 @@ def sweep(
         best,
         with_values(settings, trials.chosen(best)),
         tuple(tuple(n for n, own in zip(labelled, folds, strict=True) if own == fold) for fold in sorted(set(folds))),
-        *((held_out, None) if max(folds) else (None, held_out)),
+        held_out if max(folds) else None,
+        None if max(folds) else held_out,
+        model_names(chosen),
     )
     _write(result, Path(out_dir))
     return result
@@ -194,6 +203,18 @@ def _strangers(bank: Bank, attendees: Sequence[str] | None, path: Path, referenc
     return {turn.speaker for turn in reference.turns if scored_name(turn.speaker) not in known}
 
 
+def _check_fallback(out_dir: Path) -> None:
+    """Refuse to replace a sweep of the pretrained models with one of the built-in models that stand in for them."""
+    earlier = False
+    with suppress(OSError, ValueError, AttributeError):
+        earlier = any_pretrained(json.loads((out_dir / "summary.json").read_bytes()).get("models", {}))
+    if earlier:
+        raise UserError(
+            f"{out_dir} holds a sweep of the pretrained models, which cannot be had now. Get them with "
+            "`gpuspk models`, choose another -o folder, or give models=builtin to replace it."
+        )
+
+
 def _write(result: Sweep, out_dir: Path) -> None:
     columns = result.trials.values | {name: values.round(decimals=4) + 0 for name, values in result.figures.items()}
     header = ["trial"]
@@ -209,8 +230,10 @@ def _write(result: Sweep, out_dir: Path) -> None:
 
     write_table(out_dir / "trials.csv", header, rows())
     tree = json.loads(json.dumps(asdict(result.settings), default=str))
+    models = ", ".join(f"the {stage} {name}" for stage, name in result.models.items())
     write_text(
         out_dir / "best.yaml",
-        yaml.safe_dump({key: tree[key] for key in EVIDENCE_SIDE + DECISION_SIDE}, sort_keys=False),
+        (models and f"# Tuned with {models}\n")
+        + yaml.safe_dump({key: tree[key] for key in EVIDENCE_SIDE + DECISION_SIDE}, sort_keys=False),
     )
     write_text(out_dir / "summary.json", json.dumps(result.summary(), indent=2, ensure_ascii=False) + "\n")

@@ -1,10 +1,9 @@
-"""Evidence kept on disk, keyed by the input, the bank and the settings that make it."""
+"""Evidence kept on disk, keyed by the input, the bank, and the settings, models and code that make it."""
 
 import json
 import logging
 from collections.abc import Sequence
 from dataclasses import fields
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,10 @@ from gpuspk.io.bank import Bank
 from gpuspk.io.manifest import digest
 from gpuspk.io.meeting import load_meeting
 from gpuspk.io.paths import is_meeting
-from gpuspk.io.stamps import file_stamp, settings_stamp
+from gpuspk.io.stamps import code_stamp, file_stamp, settings_stamp
 from gpuspk.io.tensor_file import read_tensors, write_tensors
 from gpuspk.io.tracks import Tracks
+from gpuspk.models.pretrained import model_names, settled
 from gpuspk.pipelines.evidence import Evidence
 from gpuspk.pipelines.identify import gather
 from gpuspk.settings import EVIDENCE_SIDE, Settings
@@ -30,11 +30,13 @@ TEXT = "text"  # the tensor that holds, as JSON, all that is not a tensor
 def cached_evidence(
     folder: Path, bank: Bank, path: Path, settings: Settings, attendees: Sequence[str] | None = None
 ) -> Evidence:
-    """`gather`, unless `folder` has its result for the same files, people and evidence-side settings."""
+    """`gather`, unless `folder` has its result for the same files, people, models, code and evidence-side settings."""
     files = [path, *(load_meeting(path).files() if is_meeting(path) else ())]
     chosen = None if attendees is None else [speaker.id for speaker in bank.select(attendees)]
     people = bank.fingerprint, [speaker.name for speaker in bank.speakers], chosen
-    key = digest(ascii([version("gpuspk"), *map(file_stamp, files), people, settings_stamp(settings, EVIDENCE_SIDE)]))
+    settings = settled(settings)
+    recipe = settings_stamp(settings, EVIDENCE_SIDE) | {"models": model_names(settings)}
+    key = digest(ascii([code_stamp(), *map(file_stamp, files), people, recipe]))
     file = folder / f"{key}.safetensors"
     if (tensors := read_tensors(file)) is None:
         log.info("Gathering the evidence of %s", path)

@@ -92,7 +92,7 @@ def test_the_tree_is_mirrored_and_a_rerun_does_nothing(archive):
         (lambda a: [a.bank.rename(*p) for p in (("Ann", "x"), ("Bo", "Ann"), ("x", "Bo"))], "a name or photo", []),
         (lambda a: Path("out/c.html").unlink(), "its .html file is missing", []),
         (lambda a: Path("out/c.json").unlink(), "its .json file is missing", ["c.wav"]),
-        (lambda a: [Path("out/c.json").write_text("{"), Path("out/c.rttm").unlink()], ".rttm file", ["c.wav"]),
+        (lambda a: [Path("out/c.json").write_text("{"), Path("out/c.rttm").unlink()], "is damaged", ["c.wav"]),
         (lambda a: Path("out/.gpuspk/c.state").write_text("[1"), "it is new", ["c.wav"]),
     ],
 )

@@ -10,8 +10,12 @@ from gpuspk.pipelines.demo_scene import VOICES
 def test_the_demo_names_everyone_offline_and_a_rerun_keeps_what_the_user_added(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delattr(socket, "getaddrinfo")
+    monkeypatch.delenv("GPUSPK_MODELS")  # as for a new user, for whom `identify` would download
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     assert main(["demo"]) == 0
-    printed, folder = capsys.readouterr().out, tmp_path / "gpuspk-demo"
+    (printed, notes), folder = capsys.readouterr(), tmp_path / "gpuspk-demo"
+    assert "models=builtin" in printed and "download" not in notes.lower()
     assert float(re.search(r"Identification error ([\d.]+)%", printed)[1]) < 10
     assert "synthetic" in printed and printed.rstrip().endswith((folder / "results/demo.html").as_uri())
     assert {turn.speaker for turn in read_rttm(folder / "results/demo.rttm")["demo"]} == {

@@ -36,6 +36,15 @@ def test_the_files_of_a_tracked_meeting(tmp_path):
     assert (content["version"], content["settings"]["method"]) == (1, "default")
 
 
+def test_the_models_are_read_back_and_a_result_that_names_none_still_opens(tmp_path):
+    models = {"segmenter": "segmentation-3.0", "embedder": "campplus"}
+    result = write_results(replace(TIMELINE, models=models), tmp_path, Settings())[-1]
+    content = json.loads(result.read_text())
+    assert content.pop("models") == read_timeline(result).models == models
+    result.write_text(json.dumps(content))
+    assert read_timeline(result).models == {}
+
+
 def test_a_rename_from_the_json_alone_equals_a_fresh_run(tmp_path):
     names = {"Mary Ann": "Zoë"}
     result = str(write_results(TIMELINE, f"{tmp_path}/old", Settings())[-1])

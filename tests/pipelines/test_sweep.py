@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from gpuspk.cli.app import main
+from gpuspk.cli.config import load_settings
 from gpuspk.errors import UserError
 from gpuspk.io.references import Reference, load_reference
 from gpuspk.io.rttm import write_rttm
@@ -22,6 +23,7 @@ from gpuspk.pipelines.sweep_folds import cross_validate, speaker_folds, winner
 from gpuspk.pipelines.sweep_tally import COUNTS
 from gpuspk.pipelines.sweep_trials import WEIGHTS, Trials, make_trials, with_values
 from gpuspk.settings import GmmSettings, Settings, SweepSettings
+from tests.hub import fill, small_models
 from tests.paper_room import room_bank, room_meeting
 
 PAPER = Settings(device="cpu", method="paper", gmm=GmmSettings(components=16))
@@ -98,6 +100,28 @@ def test_the_best_config_reproduces_its_figure_through_the_commands(bank, room, 
     assert main(["score", str(truth), str(tmp_path / "out"), "--json"]) == 0
     scored = json.loads(capsys.readouterr().out)
     assert {name: scored[name] for name in summary["figures"]} == pytest.approx(summary["figures"], abs=1e-6)
+
+
+def test_a_fallback_is_neither_frozen_nor_put_over_a_better_sweep(bank, room, tmp_path, monkeypatch):
+    settings = Settings(sweep=SweepSettings(trials=4))
+    evidence = cached_evidence(room / "cache", bank, room / "monday-table.wav", settings)
+    gathered, out = [], tmp_path / "out"
+    monkeypatch.setattr(sweep_cache, "gather", lambda *given: gathered.append(given[2].models) or evidence)
+    small_models(monkeypatch)
+
+    def embedder(folder, models="auto"):
+        monkeypatch.setenv("GPUSPK_MODELS", str(folder))
+        sweep(bank, [room / "monday-table.wav"], room / "truth", out, replace(settings, models=models))
+        assert load_settings(config=out / "best.yaml").models == models
+        return json.loads((out / "summary.json").read_text())["models"]["embedder"]
+
+    assert embedder(tmp_path) == embedder(tmp_path, "builtin") == "builtin"
+    assert embedder(there := fill(tmp_path / "models")) == embedder(there, "pretrained") == "campplus"
+    assert gathered == ["builtin", "pretrained"]
+    with pytest.raises(UserError, match="holds a sweep of the pretrained models"):
+        embedder(tmp_path)
+    monkeypatch.setattr(sweep_cache, "code_stamp", lambda: "other")
+    assert embedder(tmp_path, "builtin") == "builtin" and len(gathered) == 3
 
 
 def test_trials_shared_among_threads_count_the_same(bank, room, tmp_path, monkeypatch):
