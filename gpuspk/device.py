@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from threading import Barrier
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,8 +12,6 @@ from torch import Tensor
 from gpuspk.errors import UserError
 
 log = logging.getLogger(__name__)
-
-Item = TypeVar("Item")
 
 
 @cache
@@ -49,7 +46,7 @@ def unsplit_threads(count: int) -> ThreadPoolExecutor:
     return pool
 
 
-def ahead(items: Iterable[Item]) -> Iterator[Item]:
+def ahead[Item](items: Iterable[Item]) -> Iterator[Item]:
     """The same items, each made on another thread while the one before is in use. None may be None."""
     source = iter(items)
     with unsplit_threads(1) as thread:

@@ -59,7 +59,7 @@ def open_bag(path: Path, topic: str | None) -> tuple[np.ndarray, np.ndarray, "Re
         for row, _, scan in _messages(path, topic, wanted):
             # Spinning scanners start each turn at another angle, and fit another number of beams into it.
             beams = np.rint((angles - scan.angle_min) / (scan.angle_increment or 1)).clip(-1, len(scan.ranges))
-            ranges = np.append(scan.ranges, np.nan)[beams.astype(int)]
+            ranges = np.concatenate([scan.ranges, [np.nan]])[beams.astype(int)]
             yield row, np.where((ranges >= scan.range_min) & (ranges < (scan.range_max or np.inf)), ranges, np.nan)
 
     return np.array(times), angles, reader

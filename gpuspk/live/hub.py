@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
@@ -21,7 +21,6 @@ from gpuspk.pipelines.enroll import enroll_samples
 from gpuspk.settings import Settings
 
 LOOK_SECONDS = 3.0  # between looks at the bank, which another program may change during a meeting
-T = TypeVar("T")
 
 
 class NotFound(UserError):
@@ -38,7 +37,7 @@ class Hub:
         self._looked = time.monotonic()
         LiveMeeting(bank, self.settings)  # loads the models, and refuses bad settings, before anyone connects
 
-    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def run[T](self, work: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
     def close(self) -> None:

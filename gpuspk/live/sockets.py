@@ -117,7 +117,7 @@ class Sockets:
 def _parse(text: str) -> Any:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise UserError("A text message must be JSON. Send audio as binary messages.") from None
 
 

@@ -7,14 +7,10 @@ that follow it, and small operations use one core only. Here each thread runs it
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TypeVar
 
 import torch
 
 from gpuspk.device import unsplit_threads
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _FROM = 1 << 25  # elements; less work is over before torch's own threads have stopped spinning
 _MOST = 8  # threads; more would queue for the interpreter lock, so torch's splitting takes over
@@ -24,7 +20,7 @@ def worth_threads(elements: float, device: torch.device) -> bool:
     return device.type == "cpu" and elements >= _FROM and 1 < torch.get_num_threads() <= _MOST
 
 
-def in_threads(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> list[Result]:
+def in_threads[Item, Result](work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> list[Result]:
     """`work` on a few consecutive shares of `items`, in as many threads as torch may use."""
     threads, inference = torch.get_num_threads(), torch.is_inference_mode_enabled()
     count = min(len(items), 8 * threads)

@@ -7,7 +7,7 @@ from itertools import islice
 import torch
 from torch import Tensor
 
-from gpuspk.ops.threads import Result, in_threads, worth_threads
+from gpuspk.ops.threads import in_threads, worth_threads
 
 Tile = tuple[int | slice, slice]  # which sets, and which span of their rows
 
@@ -35,7 +35,7 @@ def tiles(sets: int, length: int, rows: int) -> Iterator[Tile]:
             yield slice(first, first + together) if together > 1 else first, slice(start, start + rows)
 
 
-def over_tiles(
+def over_tiles[Result](
     work: Callable[[Sequence[Tile]], Result],
     sets: int,
     length: int,

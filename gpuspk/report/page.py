@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PLAN_METRES = 0.1  # positions on the floor plan are rounded to this
 
 
-def write_report(timeline: Timeline, bank: Bank, out_dir: Path, transcript: "Transcript | None" = None) -> Path:
+def write_report(timeline: Timeline, bank: Bank, out_dir: Path, transcript: Transcript | None = None) -> Path:
     """Write `NAME.html` into `out_dir`, where `NAME.rttm` is expected too, and return its path."""
     target, source, talk = Path(out_dir) / f"{timeline.name}.html", timeline.source, timeline.talk_time()
     data = {

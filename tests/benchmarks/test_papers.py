@@ -89,7 +89,7 @@ def test_stft_lcmv_and_streams(trio, race, figure, of_limit):
 
     def ours():
         beams = Beams(microphones, noise_precision(noise))
-        return torch.cat([*map(beams.push, samples.split(block * LENGTH, 1), mouths.split(block))], 1)
+        return torch.cat([*map(beams.push, samples.split(block * LENGTH, 1), mouths.split(block), strict=True)], 1)
 
     def peer():
         return torchaudio_streams(samples, microphones, mouths, noise)
@@ -134,7 +134,7 @@ def peer_identify(meeting, models, table):
 
 def test_identify(bank, trio, race, figure, of_limit):
     settings = replace(PAPER, gmm=GmmSettings(components=1024))
-    models = [*map(sklearn_model, *speaker_models(bank, bank.speakers, FEATURES, settings).parameters)]
+    models = [*map(sklearn_model, *speaker_models(bank, bank.speakers, FEATURES, settings).parameters, strict=True)]
     table = all_configurations(3, 9)
     librosa_features(np.zeros((1, RATE), np.float32))  # loads its parts
     ours, peer = partial(identify, bank, trio.path, settings), partial(peer_identify, trio, models, table)

@@ -66,7 +66,7 @@ def test_a_stopped_run_goes_on_unless_something_changed(corpus, tmp_path, change
         np.save(corpus / "b.npy", FRAMES[:50])
     if change == "damage":
         next((tmp_path / "m.training").glob("*.checkpoint")).write_bytes(b"")
-    model = train_model([corpus], tmp_path / "m", settings, lambda *given: calls.append(1) or map(*given))
+    model = train_model([corpus], tmp_path / "m", settings, lambda *given: calls.append(1) or map(*given, strict=False))
     assert len(calls) == passes
     np.testing.assert_array_equal(model.means_, train_model([corpus], tmp_path / "unbroken", settings).means_)
     assert not (tmp_path / "m.training").exists()
