@@ -8,8 +8,6 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-import soundfile
-import soxr
 import torch
 from torch import Tensor
 
@@ -29,7 +27,11 @@ class Resampler:
     """From `rate` to `RATE`, piece by piece and without seams."""
 
     def __init__(self, rate: float, channels: int = 1) -> None:
-        self.stream = None if rate == RATE else soxr.ResampleStream(rate, RATE, channels)
+        self.stream = None
+        if rate != RATE:
+            import soxr
+
+            self.stream = soxr.ResampleStream(rate, RATE, channels)
 
     def push(self, samples: Tensor | np.ndarray, last: bool = False) -> Tensor:
         """(n,) or (channels, n) in, the same out. The filter holds some samples back until the `last` piece."""
@@ -154,6 +156,8 @@ def read_audio(path: str | PathLike) -> Tensor:
 
 def write_audio(path: Path, samples: Tensor, subtype: str | None = None, durable: bool = False) -> None:
     """Write (n,) or (channels, n) atomically, in the format of the suffix. A WAV holds exact floats by default."""
+    import soundfile
+
     subtype = subtype or ("FLOAT" if path.suffix.lower() == ".wav" else None)
     with atomic(path, durable) as temporary:
         soundfile.write(bytes(temporary), samples.detach().cpu().numpy().T, RATE, subtype)

@@ -7,12 +7,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import soundfile
 
 from gpuspk import limits
 from gpuspk.errors import UserError
@@ -53,18 +52,21 @@ def open_tracks(path: Path) -> list[Track]:
 
 def _soundfile_tracks(path: Path) -> list[Track]:
     """The one track of a file that libsndfile reads in full, or nothing."""
+    import soundfile
+
+    sequential = _sequential_file()
     with path.open("rb", buffering=0) as file:
         magic = file.read(4)
         if magic not in SOUNDFILE_MAGIC or (magic == b"OggS" and _ogg_streams(file) > 1):
             return []
         start, stated, held = _wav_extent(file) if magic in (b"RIFF", b"RF64") else (0, 0, 0)
     try:
-        with _Sequential(bytes(path)) as sound:
+        with sequential(bytes(path)) as sound:
             raw = {"samplerate": sound.samplerate, "channels": sound.channels, "subtype": sound.subtype}
             frames = sound.frames
         whole = held > stated and soundfile.check_format("RAW", raw["subtype"]) and "ADPCM" not in raw["subtype"]
         if whole:
-            with _Tail(path, start) as tail, _Sequential(tail, format="RAW", endian="LITTLE", **raw) as sound:
+            with _Tail(path, start) as tail, sequential(tail, format="RAW", endian="LITTLE", **raw) as sound:
                 frames = sound.frames
     except soundfile.SoundFileError:
         return []
@@ -79,16 +81,18 @@ def _soundfile_tracks(path: Path) -> list[Track]:
             note(f"it is cut short: {1 - held / stated:.0%} of the audio that its header promises is missing.")
         with ExitStack() as stack:
             if whole:
-                sound = _Sequential(stack.enter_context(_Tail(path, start)), format="RAW", endian="LITTLE", **raw)
+                sound = sequential(stack.enter_context(_Tail(path, start)), format="RAW", endian="LITTLE", **raw)
             else:
-                sound = _Sequential(bytes(path))
+                sound = sequential(bytes(path))
             yield from _read(path, stack.enter_context(sound), size)
 
     return [Track(path, rate, raw["channels"], frames / rate, chunks, raw["subtype"] in ("FLOAT", "DOUBLE"))]
 
 
-def _read(path: Path, sound: soundfile.SoundFile, size: int) -> Iterator[np.ndarray]:
+def _read(path: Path, sound: Any, size: int) -> Iterator[np.ndarray]:
     """16-bit audio is read as it is stored, then scaled and transposed in cache-sized tiles."""
+    import soundfile
+
     short = sound.subtype == "PCM_16"
     buffer = np.empty((size, sound.channels), np.int16 if short else np.float32)
     tile = max(2**15 // sound.channels, 512) if sound.channels > 1 else size
@@ -102,11 +106,16 @@ def _read(path: Path, sound: soundfile.SoundFile, size: int) -> Iterator[np.ndar
         raise UserError(f"{path} is damaged ({error}). {REMEDY}") from None
 
 
-class _Sequential(soundfile.SoundFile):
-    """soundfile seeks after every read of a seekable file, which is slow and upsets decoders."""
+@cache
+def _sequential_file() -> type:
+    """A `SoundFile` that does not seek after every read, which is slow and upsets decoders."""
+    import soundfile
 
-    def seekable(self) -> bool:
-        return False
+    class Sequential(soundfile.SoundFile):
+        def seekable(self) -> bool:
+            return False
+
+    return Sequential
 
 
 class _Tail(io.FileIO):

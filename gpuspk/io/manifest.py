@@ -2,17 +2,17 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field, TypeAdapter
 
 from gpuspk.errors import UserError
 from gpuspk.io.paths import read_text, write_text
 
 VERSION = 1
-Id = Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")]
+ID = re.compile("[0-9a-f]{12}")  # ids become file names, so a manifest with any other is refused
 
 
 def digest(*parts: str | bytes | memoryview) -> str:
@@ -25,7 +25,7 @@ def digest(*parts: str | bytes | memoryview) -> str:
 class Clip:
     """One piece of enrolment audio."""
 
-    id: Id  # eight digits from its samples, and four from the person first enrolled with it
+    id: str  # eight digits from its samples, and four from the person first enrolled with it
     origin: str
     seconds: float
 
@@ -39,7 +39,7 @@ class Clip:
 class Speaker:
     """One enrolled person."""
 
-    id: Id  # stays through renaming and further enrolment
+    id: str  # stays through renaming and further enrolment
     name: str
     clips: tuple[Clip, ...]
     photo: Path | None = None  # a small JPEG; the manifest holds its bare name
@@ -60,7 +60,19 @@ class Manifest:
     noise: tuple[Clip, ...]
 
 
-_READER = TypeAdapter(Manifest)
+@cache
+def _validator() -> Callable[[object], Manifest]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Manifest).validate_python
+
+
+def _checked(content: object) -> Manifest:
+    manifest = _validator()(content)
+    clips = [*manifest.noise, *(clip for speaker in manifest.speakers for clip in speaker.clips)]
+    if not all(map(ID.fullmatch, [speaker.id for speaker in manifest.speakers] + [clip.id for clip in clips])):
+        raise ValueError("an id is not twelve hexadecimal digits")
+    return manifest
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -69,7 +81,7 @@ def read_manifest(path: Path) -> Manifest:
         content = json.loads(text)
         version = int(content["version"])
         if version <= VERSION:
-            return _READER.validate_python(content)
+            return _checked(content)
     except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
         raise UserError(
             f"{path} is damaged. Restore it from a backup, or enrol {path.parent / 'people'} into a new bank "

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from gpuspk.errors import UserError
 from gpuspk.io.audio import Audio, in_step
-from gpuspk.io.meeting_file import HEIGHT_METRES, IN_METRES, ROOM_METRES, read_meeting_file
 from gpuspk.io.paths import meeting_name
 from gpuspk.io.tracks import Tracks, read_tracks
+from gpuspk.io.units import HEIGHT_METRES, IN_METRES, ROOM_METRES
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +119,8 @@ class Meeting:
 
 def load_meeting(path: str | PathLike) -> Meeting:
     """Read a meeting file. Its paths count from its folder, and may be written with backslashes."""
+    from gpuspk.io.meeting_file import read_meeting_file
+
     path = Path(path)
     given = read_meeting_file(path)
 

@@ -10,12 +10,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from gpuspk import limits
 from gpuspk.errors import UserError
 from gpuspk.io.names import suggestion
+from gpuspk.io.units import HEIGHT_METRES, IN_METRES, ROOM_METRES, SPACING_METRES
 from gpuspk.io.yaml_file import read_yaml
-
-ROOM_METRES = 60.0  # positions further apart than this are in another unit
-HEIGHT_METRES = 12.0  # so are heights above this
-SPACING_METRES = 3.0  # and arrays of three or more microphones no two of which are nearer than this
-IN_METRES = "Positions are in metres: divide centimetres by 100, and millimetres by 1000"
 
 
 def _listed(value: Any) -> Any:

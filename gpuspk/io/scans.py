@@ -15,8 +15,8 @@ from torch import Tensor
 
 from gpuspk import limits
 from gpuspk.errors import UserError
-from gpuspk.io.meeting_file import IN_METRES, ROOM_METRES
 from gpuspk.io.paths import file_size
+from gpuspk.io.units import IN_METRES, ROOM_METRES
 
 BEAMS = (8, 16_384)
 NEAREST_METRES = 0.05  # a shorter range is a scanner's code for an error

@@ -4,7 +4,6 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
-import soundfile
 import torch
 
 from gpuspk.constants import RATE
@@ -18,6 +17,8 @@ from gpuspk.settings import Settings
 
 def write_beams(meeting: Meeting, timeline: Timeline, folder: Path, settings: Settings) -> list[Path]:
     """One FLAC file per speaker of `timeline`, in meeting time: the beam on their track, and silence while away."""
+    import soundfile
+
     if timeline.tracks is None or not timeline.turns:
         return []
     speakers, people = list(timeline.talk_time()), timeline.tracks.people
