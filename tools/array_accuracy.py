@@ -13,6 +13,7 @@ import hydra
 import numpy as np
 import torch
 from hydra.core.config_store import ConfigStore
+from hydra_launch import launch
 from omegaconf import MISSING
 
 from gpuspk.io.audio import open_audio, write_audio
@@ -95,4 +96,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    launch(main)

@@ -17,6 +17,7 @@ import hydra
 import torch
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
+from hydra_launch import launch
 from omegaconf import MISSING, OmegaConf
 from pydantic import TypeAdapter
 
@@ -161,4 +162,4 @@ def main(given):
 
 
 if __name__ == "__main__":
-    main()
+    launch(main)

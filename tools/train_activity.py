@@ -11,6 +11,7 @@ import hydra
 import numpy as np
 import torch
 from hydra.core.config_store import ConfigStore
+from hydra_launch import launch
 from omegaconf import MISSING
 from safetensors.torch import save_file
 from simulate_rooms import SECONDS, Scene, draw_scene
@@ -90,4 +91,4 @@ def main(training: Training) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    launch(main)
