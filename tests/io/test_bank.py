@@ -268,3 +268,11 @@ def test_many_are_added_all_together_or_not_at_all(tmp_path):
     assert files() == before and len(bank.speakers) == 1
     bank.add_many(people(False))
     assert [len(speaker.clips) for speaker in bank.speakers] == [2, 1] and photo.read_bytes() != before[photo]
+
+
+def test_an_id_that_could_name_another_file_is_refused(bank):
+    text, speaker = (bank.path / "bank.json").read_text(), bank.get("Bo")
+    for own in (speaker.id, speaker.clips[0].id):
+        (bank.path / "bank.json").write_text(text.replace(own, f"../{own}"))
+        with pytest.raises(UserError, match="damaged"):
+            Bank(bank.path)
