@@ -30,6 +30,20 @@ def scenes():
 
 
 @pytest.fixture(scope="session")
+def meetings():
+    """The folder of rendered meetings in measured rooms."""
+    folder = Path(os.environ.get("GPUSPK_MEETINGS", ""))
+    if not (folder / "mono").is_dir():
+        pytest.skip("render meetings with `python ../shared/tools/make_meetings.py DIR`, then set GPUSPK_MEETINGS=DIR")
+    return folder
+
+
+def assert_pretrained(result):
+    """Without the pretrained models, the defaults go on with the built-in ones, which would flatter a timing."""
+    assert "campplus" in result.read_text(encoding="utf-8"), f"the pretrained models did not make {result}"
+
+
+@pytest.fixture(scope="session")
 def speech(shared):
     """An hour of read speech: a tensor of samples for each of 251 readers."""
     files = sorted((shared / "data/speech/background").iterdir())

@@ -2,12 +2,16 @@
 
 import logging
 import math
+import re
+import sys
 import time
 from contextlib import suppress
+from importlib import import_module
+from importlib.metadata import distribution
+from types import ModuleType
 
 import numpy as np
 import torch
-import torchgmm.bayes
 from pytorch_lightning import Callback
 from sklearn.mixture import GaussianMixture
 
@@ -16,6 +20,17 @@ from tests.benchmarks.conftest import best_seconds
 BATCH_PAIRS = (1 << 20, 1 << 21)  # frames x mixtures in torchgmm's batches: it is much slower with fewer or more
 REG_COVAR = 1e-3  # with its default, scikit-learn's float32 variances can turn negative, and it gives up
 MOST_PAIRS = 205_000_000  # frames x mixtures, of which scikit-learn holds 25 bytes each
+
+
+def import_torchgmm():
+    """torchgmm 0.1.4 sets `__doc__` on two unions, which Python 3.14 refuses. That module is run without doing so."""
+    source = distribution("torchgmm").locate_file("torchgmm/base/data/types.py").read_text(encoding="utf-8")
+    types = sys.modules["torchgmm.base.data.types"] = ModuleType("torchgmm.base.data.types")
+    exec(re.sub(r"(?m)^\w+\.__doc__ = ", "", source), vars(types))
+    return import_module("torchgmm.bayes")
+
+
+bayes = import_torchgmm()
 
 
 class Stopped(Exception):
@@ -75,9 +90,7 @@ def sklearn_seconds(frames, model, rounds):
 def torchgmm_model(components, clock, pairs=BATCH_PAIRS[-1], **arguments):
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
     trainer = {"accelerator": "cpu", "enable_progress_bar": False, "callbacks": [clock], **arguments.pop("trainer", {})}
-    return torchgmm.bayes.GaussianMixture(
-        components, batch_size=pairs // components, trainer_params=trainer, **arguments
-    )
+    return bayes.GaussianMixture(components, batch_size=pairs // components, trainer_params=trainer, **arguments)
 
 
 def torchgmm_seconds(frames, model, rounds, pairs):

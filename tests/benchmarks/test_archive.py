@@ -15,6 +15,7 @@ from gpuspk.cli.app import main
 from gpuspk.constants import RATE
 from gpuspk.io.bank import Bank
 from tests.archives import killed_and_resumed, make_archive, make_bank, snapshot
+from tests.benchmarks.conftest import assert_pretrained
 from tests.cluster import against_one_process
 
 TABLE = "Archives"
@@ -73,7 +74,9 @@ def scaling(figure, work, bank, tenth, whole, warm_up):
         command = [sys.executable, "-c", MEASURED, "identify", bank, path, "-o", bank.with_name("out")]
         return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
-    _, small, large = map(measure, (warm_up, tenth, whole))
+    measure(warm_up)
+    assert_pretrained(next(bank.with_name("out").glob("*.json")))
+    small, large = measure(tenth), measure(whole)
     against = "A tenth of the length"
     note = f"{large[1]:,.0f} and {small[1]:,.0f} MiB"
     figure(f"Peak memory, {work}", large[1] / small[1], target=1.25, at_most=True, against=against, note=note)
@@ -81,6 +84,7 @@ def scaling(figure, work, bank, tenth, whole, warm_up):
     figure(f"Time, {work}", large[0] / small[0], target=12, at_most=True, against=against, note=note)
 
 
+@pytest.mark.pretrained
 @pytest.mark.parametrize("known", [True, False], ids=["enrolled", "empty-bank"])
 def test_long_recording(figure, scenes, folder, known):
     bank = enrolled(folder / "bank", scenes / "enrol-same-day") if known else Bank(folder / "bank", create=True).path
@@ -91,6 +95,7 @@ def test_long_recording(figure, scenes, folder, known):
     )
 
 
+@pytest.mark.pretrained
 def test_long_meeting(figure, scenes, folder):
     scene, meetings = scenes / "array-trio", []  # its people stay seated, so it can be looped
     for minutes in (3, 30):

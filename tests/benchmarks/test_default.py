@@ -1,7 +1,11 @@
-"""The default method at one microphone, beside Resemblyzer with Silero VAD."""
+"""One microphone: the pretrained models beside senko, and the built-in beside Resemblyzer."""
 
+import runpy
 import sys
+from functools import partial
 from importlib.metadata import distribution
+from itertools import count
+from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -11,7 +15,7 @@ import torch
 
 import gpuspk
 from gpuspk.cli.app import main
-from tests.benchmarks.conftest import best_seconds
+from tests.benchmarks.conftest import assert_pretrained, best_seconds
 
 TABLE = "Identifying"
 PEER_SECONDS = 240  # its rate does not depend on the length
@@ -34,7 +38,10 @@ def peer(scenes, monkeypatch):
     import onnxruntime
     from resemblyzer import VoiceEncoder
 
-    encoder, options = VoiceEncoder("cpu", verbose=False), onnxruntime.SessionOptions()
+    with monkeypatch.context() as patch:  # the weights in its wheel are in a format that torch now only unpickles
+        patch.setattr(torch, "load", partial(torch.load, weights_only=False))
+        encoder = VoiceEncoder("cpu", verbose=False)
+    options = onnxruntime.SessionOptions()
     onnxruntime.disable_telemetry_events()
     options.intra_op_num_threads = torch.get_num_threads()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -52,16 +59,54 @@ def peer(scenes, monkeypatch):
     return run
 
 
+@pytest.fixture
+def senko(shared):
+    """`senko(path)` reads and diarizes a recording. Its installer keeps it inside this environment."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    threads = torch.get_num_threads()
+    diarize = runpy.run_path(shared / "tools/senko_peer.py")["load"](Path(sys.prefix, "peers"))
+    torch.set_num_threads(threads)  # Silero and senko set their own count, which later timings would inherit
+
+    def run(path):
+        segments = diarize(soundfile.read(path, dtype="float32")[0])["merged_segments"]
+        torch.set_num_threads(threads)
+        return segments
+
+    return run
+
+
+@pytest.mark.pretrained
+def test_meetings_beside_senko(meetings, senko, race, figure, tmp_path):
+    paths, outs = sorted(meetings.glob("mono/*.wav")), (tmp_path / f"out{number}" for number in count())
+    assert main(["enroll", tmp_path / "bank", meetings / "enrol"]) == 0
+
+    def identify(paths):
+        out = next(outs)
+        assert main(["identify", tmp_path / "bank", *paths, "-o", out]) == 0
+        return out
+
+    assert_pretrained(identify(paths[:1]) / f"{paths[0].stem}.json")  # both sides warm up on one meeting
+    assert senko(paths[0])
+    ours, theirs = race(lambda: identify(paths), rounds=1, senko=lambda: [*map(senko, paths)])
+    seconds = sum(soundfile.info(path).duration for path in paths)
+    work = f"Default `identify`, {len(paths)} meetings of one microphone, {seconds / 60:.0f} min"
+    figure(work, theirs / ours, 5, "senko", note=f"{seconds / ours:,.0f}x real time against {seconds / theirs:,.0f}x")
+
+
 def test_an_hour_of_one_microphone(home, peer, race, figure, of_limit):
-    runs = iter(range(99))
+    runs = count()
 
     def identify(bank="bank"):
-        assert main(["identify", home / bank, home / "hour.wav", "-o", home / f"out{next(runs)}"]) == 0
+        assert (
+            main(["identify", home / bank, home / "hour.wav", "-o", home / f"out{next(runs)}", "models=builtin"]) == 0
+        )
 
     ours, theirs = race(identify, resemblyzer=peer)
     rate, peer_rate = 3600 / ours, PEER_SECONDS / theirs
     note = f"{rate:,.0f}x real time against {peer_rate:,.0f}x"
-    work = "Default `identify`, an hour of one microphone, 20 speakers"
+    work = "`identify models=builtin`, an hour of one microphone, 20 speakers"
     figure(work, rate / peer_rate, 5, "Resemblyzer with Silero VAD", limit=of_limit(identify, ours), note=note)
     empty = best_seconds(lambda: identify("empty"), 2)
     figure("The same hour with an empty bank", empty / ours, 3, "everyone enrolled", at_most=True)

@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import suppress
 from functools import cache, partial
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -15,7 +16,8 @@ from gpuspk.models.mixture import GaussianMixture
 from gpuspk.ops.mfcc import MfccSettings, mfcc
 from tests.benchmarks.conftest import best_seconds
 
-pytest.importorskip("torchgmm")
+if not find_spec("torchgmm"):  # it imports only by way of `mixture_peers`
+    pytest.skip("`make bench` installs torchgmm", allow_module_level=True)
 from tests.benchmarks import mixture_peers as peers
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # runs of a few iterations do not converge
