@@ -141,8 +141,8 @@ def _open_npz(path: Path) -> tuple[np.ndarray, np.ndarray, Reader]:
             size = shape[0] if by_column else 256  # an array that was saved transposed can only be read whole
             for first in range(0, max(wanted) + 1, size):
                 count = min(size, shape[0] - first)
-                part = np.frombuffer(file.read(count * shape[1] * dtype.itemsize), dtype)
-                part = part.reshape(count, shape[1], order="F" if by_column else "C")
+                flat = np.frombuffer(file.read(count * shape[1] * dtype.itemsize), dtype)
+                part = flat.reshape(count, shape[1], order="F" if by_column else "C")
                 rows = [row for row in range(first, first + count) if row in wanted]
                 yield from zip(rows, part[[row - first for row in rows]], strict=True)
 

@@ -72,7 +72,7 @@ def _join(pieces: list[np.ndarray], longest_seconds: float, end_seconds: float, 
 
 def _unbroken(piece: np.ndarray) -> int:
     """The most ticks in a row. Stray echoes come and go."""
-    return np.unique(piece[:, 0] - np.arange(len(piece)), return_counts=True)[1].max()
+    return int(np.unique(piece[:, 0] - np.arange(len(piece)), return_counts=True)[1].max())
 
 
 def _filled(piece: np.ndarray) -> np.ndarray:
