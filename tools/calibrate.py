@@ -15,22 +15,22 @@ from pathlib import Path
 from unittest.mock import patch
 
 import torch
+from gpuspk.models.clustering import Clustering
+from gpuspk.models.likeness import match_terms, turn_terms
+from gpuspk.ops.cluster import mergers
+from gpuspk.pipelines.single_voices import CELL, _pieces
+from gpuspk.pipelines.voices import Voices
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
 import gpuspk
 from gpuspk.io.audio import read_audio
 from gpuspk.io.references import load_reference
-from gpuspk.models.clustering import Clustering
 from gpuspk.models.hearing import hear_blocks
-from gpuspk.models.likeness import match_terms, turn_terms
 from gpuspk.models.speech import CLEAR_SPEECH
-from gpuspk.ops.cluster import mergers
 from gpuspk.ops.decode import posteriors
 from gpuspk.ops.voices import frame_count
 from gpuspk.pipelines.score_frames import scored_name
-from gpuspk.pipelines.single_voices import CELL, _pieces
-from gpuspk.pipelines.voices import Voices
 
 LENGTHS = (100, 200, 400, 1000, 2500, math.inf)  # frames of each person that are compared with the enrolments
 CUTS = (slice(None), slice(3000, 6000), slice(10_000, 13_000), slice(15_000, 21_000))  # frames that are clustered

@@ -27,7 +27,8 @@ PLAIN = ("em iteration", "scoring")
 TARGETS = {  # on an H100: the stages that make up the work, and its seconds
     "An EM iteration over a million frames": (["em iteration"], 0.005),
     "10,000 trials": (["sweep"], 0.05),
-    "An hour of one microphone": (["speech detector", "voiceprints", "clustering"], 1.0),
+    "An hour of one microphone, built-in models": (["builtin segmenter", "builtin embedder", "clustering"], 1.0),
+    "An hour of one microphone": (["pretrained segmenter", "pretrained embedder", "clustering"], 1.0),
     "An hour of 58 channels": (["tracking", "spatial activity"], 10.0),
 }
 

@@ -1,4 +1,4 @@
-"""Every tensor stage on seeded inputs, for `check_gpu.py` and the tests. It needs no files but the package's own.
+"""Every tensor stage on seeded inputs, for `check_gpu.py` and the tests. Only the pretrained models' files are needed.
 
 A stage is built as `build(device, amount, width)`, and returns the call that does one block. `amount` is the block's
 length. `width` multiplies the bins, mixtures, speakers or trials.
@@ -10,17 +10,25 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from gpuspk.constants import FRAME, RATE
 from gpuspk.models.activity import Activity
-from gpuspk.models.background import full_features, load_background
 from gpuspk.models.beams import Beams
-from gpuspk.models.clustering import Clustering
+from gpuspk.models.diarization.clustering import Clustering
+from gpuspk.models.diarization.diarizer import Diarizer
+from gpuspk.models.diarization.segments import cut_segments
 from gpuspk.models.hearing import Hearing
-from gpuspk.models.likeness import identity
 from gpuspk.models.particles import LEAD, LOOK, SPAN, TICKS, ParticleFilters
 from gpuspk.models.room import Room
+from gpuspk.models.segmentation.builtin import BuiltinSegmenter
+from gpuspk.models.segmentation.powerset import PowersetSegmenter
+from gpuspk.models.segmentation.segmenter import Segmentation, Segmenter, frame_total
+from gpuspk.models.speaker.builtin import BuiltinEmbedder
+from gpuspk.models.speaker.embedder import SEGMENT, Embedder
+from gpuspk.models.speaker.pretrained import CamPlusPlusEmbedder
 from gpuspk.models.spectra import Synthesis
+from gpuspk.models.speech import SpeechDetector
 from gpuspk.ops import beamform, decode, fusion, mixture
 from gpuspk.ops.mfcc import MfccSettings, mfcc
 from gpuspk.ops.mixture_types import Mixtures
@@ -32,7 +40,7 @@ from gpuspk.ops.stft import analyse, sine_window
 from gpuspk.ops.tiles import tile_rows
 from gpuspk.settings.spatial import SpatialSettings
 from gpuspk.settings.tracker import TrackerSettings
-from gpuspk.settings.voice import FEATURES, VoiceSettings
+from gpuspk.settings.voice import FEATURES
 
 Call = Callable[[], Tensor]
 GPU = torch.device("cuda")
@@ -165,11 +173,10 @@ def sweep(device: torch.device, amount: int, width: int) -> Call:
 
 @stage(2, 56, 3600, "s of 58 channels", 2e-2)
 def spatial_activity(device: torch.device, amount: int, width: int) -> Call:
-    """The arrays hear a block's spans together. Then each span's beams go through the networks and into voices."""
+    """The arrays hear a block's spans together. Then each span's beams go through the networks."""
     arrays, people = [microphones(count, number).to(device) for number, count in enumerate(ARRAYS)], 4 * width
     room, activity, synthesis = Room(arrays, people, 0.2), Activity(people + 1, device), Synthesis(SIZE, device)
-    background = load_background("wide", device)
-    hearing, spans = Hearing(background.features, device, people), max(2, int(amount / SpatialSettings.span_seconds))
+    detector, spans = SpeechDetector(device, people), max(2, int(amount / SpatialSettings.span_seconds))
     blocks = sound(sum(ARRAYS), amount).split(ARRAYS)
     places = mouths(amount, people).unflatten(0, (spans, -1)).to(device)
 
@@ -177,8 +184,7 @@ def spatial_activity(device: torch.device, amount: int, width: int) -> Call:
         odds = []
         for heard in room.hear(blocks, places):
             odds.append(activity.push(heard.cues, heard.present)[:-1])
-            frames, speech = hearing.push(synthesis.push(heard.spectra))
-            background.sums(frames, speech.sigmoid())
+            detector.push(synthesis.push(heard.spectra))
         return torch.cat(odds, 1)
 
     return call
@@ -201,41 +207,57 @@ def tracking(device: torch.device, amount: int, width: int) -> Call:
 
 @stage(1, 600, 3600, "s", 2e-2)
 def speech_detector(device: torch.device, amount: int, width: int) -> Call:
-    hearing, samples = Hearing(FEATURES["wide"], device, width), sound(width, amount).to(device)
+    hearing, samples = Hearing(FEATURES, device, width), sound(width, amount).to(device)
     return lambda: hearing.push(samples)[1]
 
 
-def _cells(seconds: int, voices: int) -> Tensor:
-    """Frames (cells, 20, dims) of voices that take turns of four seconds."""
-    count, dims = 5 * seconds, full_features(FEATURES["wide"]).dimensions
-    return noise(count, 20, dims) + 2 * noise(voices, 1, dims, seed=1)[torch.arange(count) // 20 % voices]
+def _talk(device: torch.device, seconds: int) -> list[Tensor]:
+    """Pieces of at most five minutes."""
+    return [*sound(1, seconds)[0].to(device).split(300 * RATE)]
 
 
-@stage(4, 1800, 3600, "s", 1e-3)
-def voiceprints(device: torch.device, amount: int, width: int) -> Call:
-    background, frames = load_background("wide", device), _cells(amount, 4).to(device)
-    known = background.prints(background.sums(frames[:5], torch.ones_like(frames[:5, :, 0])).repeat(4 * width, 1, 1))
-
-    def call() -> Tensor:
-        sums = background.sums(frames, torch.ones_like(frames[..., 0]))
-        return identity(background.prints(sums.unflatten(0, (5, -1)).sum(1)), known)
-
-    return call
+def _segmenting(segmenter: Segmenter, pieces: list[Tensor]) -> Call:
+    return lambda: torch.cat([torch.cat(found[:3], 1) for found in segmenter(pieces)])
 
 
-@stage(24, 1800, 3600, "s", 2e-2, waits=True)
+def _embedding(embedder: Embedder, pieces: list[Tensor]) -> Call:
+    segments = [segment for piece in pieces for segment in piece.split(SEGMENT)]
+    return lambda: embedder(segments)
+
+
+@stage(4, 3600, 3600, "s", 2e-2)
+def builtin_segmenter(device: torch.device, amount: int, width: int) -> Call:
+    return _segmenting(BuiltinSegmenter(device), _talk(device, amount * width))
+
+
+@stage(4, 3600, 3600, "s", 1e-2)
+def builtin_embedder(device: torch.device, amount: int, width: int) -> Call:
+    return _embedding(BuiltinEmbedder(device), _talk(device, amount))
+
+
+@stage(12, 3600, 3600, "s", 2e-2)
+def pretrained_segmenter(device: torch.device, amount: int, width: int) -> Call:
+    return _segmenting(PowersetSegmenter(device), _talk(device, amount * width))
+
+
+@stage(4, 3600, 3600, "s", 0.1)
+def pretrained_embedder(device: torch.device, amount: int, width: int) -> Call:
+    """The tolerance is that of bfloat16."""
+    return _embedding(CamPlusPlusEmbedder(device), _talk(device, amount))
+
+
+@stage(24, 300, 3600, "s", 2e-2, waits=True)
 def clustering(device: torch.device, amount: int, width: int) -> Call:
-    """In pieces of five minutes. A recording's last piece goes alone, so an hour takes two blocks."""
-    background, frames = load_background("wide", device), _cells(amount, 2).to(device)
-    sums = background.sums(frames, torch.ones_like(frames[..., 0]))
-    pieces = sums.unflatten(0, (max(1, amount // 300), -1))
-    model = Clustering(background, background.prints(sums[:5].repeat(4 * width, 1, 1)), VoiceSettings())
-
-    def call() -> Tensor:
-        shares = model.split(pieces, torch.zeros_like(pieces[..., 0, 0], dtype=torch.bool))[0][0]
-        return shares[::10] @ shares[::10].T  # whatever the order of the voices
-
-    return call
+    """With the resegmentation, of a piece in which two voices take turns of four seconds."""
+    talker = torch.arange(frame_total(amount * RATE)) // 80 % 2
+    features = normalize(noise(len(talker), 96 * width) + noise(2, 96 * width, seed=1)[talker])
+    odds = torch.full((len(talker), 1), 4.0)
+    segmentation = Segmentation(*(part.to(device) for part in (odds.repeat(1, 2), -odds, features)))
+    segments, embedder = cut_segments(segmentation), BuiltinEmbedder(device)
+    whose = talker[[int(frames[0]) for frames in segments.frames]]
+    embeddings = normalize(noise(len(whose), 192) + 2 * noise(2, 192, seed=1)[whose]).to(device)
+    diarizer = Diarizer(BuiltinSegmenter(device), embedder, Clustering(embedder.scoring.calibration))
+    return lambda: diarizer.diarize(segmentation, segments, embeddings, whole=True).certainty
 
 
 @stage(10, 3600, 3600, "s")

@@ -3,13 +3,13 @@
 import numpy as np
 from torch import Tensor
 
-from gpuspk.pipelines.voices import same_voice
+from gpuspk.models.speaker.scoring import Scoring, Voices
 
-SURE = 6.0  # log-odds from which two voices count as one person's: most pairs in an archive are not
+SURE = 5.0  # log-odds from which two voices count as one person's: most pairs in an archive are not
 ROWS = 64  # leaders that are scored at once
 
 
-def group_voices(prints: Tensor, meetings: Tensor, seconds: Tensor) -> list[list[int]]:
+def group_voices(prints: Tensor, meetings: Tensor, seconds: Tensor, scoring: Scoring) -> list[list[int]]:
     """Group voices around leaders, in memory that is linear in their number.
 
     In order of talk time, a voice that resembles no leader becomes one. Every other voice joins the leader that it
@@ -19,16 +19,18 @@ def group_voices(prints: Tensor, meetings: Tensor, seconds: Tensor) -> list[list
         prints: (voices, dimensions).
         meetings: (voices,), the number of the meeting that each is from.
         seconds: (voices,), how long each talks there.
+        scoring: of the embedder that made the prints.
 
     Returns:
         The groups of two or more, each with its leader first; the group that talks longest comes first.
     """
     meeting, talk = meetings.cpu().numpy(), seconds.cpu().numpy()
+    voices = Voices.of(prints, seconds)
     waiting = order = np.argsort(-talk, kind="stable")
     leader, best = np.full(len(talk), -1), np.full(len(talk), SURE, np.float32)
     while len(waiting := waiting[leader[waiting] < 0]):
-        block = waiting[:ROWS]
-        for voice, scores in zip(block, same_voice(prints[block], prints).cpu().numpy(), strict=True):
+        block = waiting[:ROWS].tolist()
+        for voice, scores in zip(block, scoring.match_odds(voices.at(block), voices).cpu().numpy(), strict=True):
             if leader[voice] >= 0:
                 continue
             leader[voice], best[voice] = voice, np.inf

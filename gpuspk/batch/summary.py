@@ -19,6 +19,7 @@ from gpuspk.io.results import read_timeline
 from gpuspk.io.stamps import code_stamp, file_stamp
 from gpuspk.io.tables import write_table
 from gpuspk.models.pretrained import BUILTIN
+from gpuspk.models.speaker.scoring import Scoring
 from gpuspk.report.index import MeetingRow, RecurringVoice, write_index
 
 VOICES_SHOWN = 30
@@ -97,6 +98,7 @@ def _groups(run: Run, embedder: str, voices: Sequence[Voice]) -> list[list[Voice
         torch.from_numpy(np.stack([voice.embedding for voice in voices])).to(device, torch.float32),
         torch.tensor([numbers[voice.key] for voice in voices], device=device),
         torch.tensor([voice.seconds for voice in voices], device=device),
+        Scoring.load(embedder, device),
     )
     return [[voices[index] for index in group] for group in groups]
 

@@ -9,9 +9,9 @@ from torch.nn.functional import pad
 
 from gpuspk.models.features import FeatureStream
 from gpuspk.models.speech import CHUNK, HOP, LAG, SpeechDetector, chunk_of
-from gpuspk.models.timbre import PATCH
 from gpuspk.settings.mfcc import MfccSettings
 
+PATCH = 10  # frames
 GAIN = 64.0  # lifts faint recordings off the floor of HTK's filters; the cepstra do not depend on it otherwise
 
 
@@ -24,6 +24,12 @@ class FrameStream:
 
     def push(self, samples: Tensor) -> Tensor:
         return self._features.push(samples * GAIN)
+
+
+def cepstra(waves: Tensor, features: MfccSettings) -> Tensor:
+    """`FrameStream` on whole waves (batch, samples): a frame for each 10 ms."""
+    frames = FrameStream(features, waves.device, len(waves)).push(pad(waves, (0, 2 * features.size)))
+    return frames[:, : waves.shape[1] // HOP]
 
 
 class Hearing:

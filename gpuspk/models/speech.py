@@ -6,7 +6,6 @@ whole blocks, and on any device. The package itself is never imported: that woul
 
 from functools import cache
 from importlib.metadata import distribution
-from typing import TypeVar
 
 import torch
 from safetensors.torch import load_file
@@ -24,8 +23,6 @@ MEMORY = 256  # chunks over which the level is measured
 LEVEL = 0.2  # RMS to which the loudest recent chunk is brought
 QUIETEST = 1e-6  # RMS; anything softer is not raised further
 LONGEST_RUN = 65_535  # chunks: cuDNN refuses a longer sequence
-
-Index = TypeVar("Index", int, Tensor)
 
 
 @cache
@@ -82,12 +79,17 @@ class SpeechDetector:
         return torch.cat(odds, 1)
 
 
-def chunk_of(frame: Index) -> Index:
+def chunk_of[Index: (int, Tensor)](frame: Index) -> Index:
     """The chunk whose decision holds for a 10 ms frame."""
     return (frame * HOP + HOP // 2 + LAG) // CHUNK
 
 
+def speech_odds(samples: Tensor) -> Tensor:
+    """The log-odds of speech in each 10 ms of whole recordings, (samples) or (recordings, samples)."""
+    odds = SpeechDetector(samples.device, samples.shape[:-1].numel()).push(functional.pad(samples, (0, LAG + CHUNK)))
+    return odds[..., chunk_of(torch.arange(samples.shape[-1] // HOP, device=samples.device))]
+
+
 def speech_mask(samples: Tensor) -> Tensor:
     """Whether each 10 ms of one short recording (samples) is speech."""
-    odds = SpeechDetector(samples.device).push(functional.pad(samples, (0, LAG + CHUNK)))
-    return odds[chunk_of(torch.arange(len(samples) // HOP, device=samples.device))] > CLEAR_SPEECH
+    return speech_odds(samples) > CLEAR_SPEECH

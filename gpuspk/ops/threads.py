@@ -32,6 +32,13 @@ def in_threads[Item, Result](work: Callable[[Sequence[Item]], Result], items: Se
     return list(_pool(threads).map(run, range(count)))
 
 
+def each[Item, Result](work: Callable[[Item], Result], items: Sequence[Item], device: torch.device) -> list[Result]:
+    """`work` on each of `items`, which are all large: in threads where that pays, and else in turn."""
+    if len(items) < 2 or not worth_threads(_FROM, device):
+        return [*map(work, items)]
+    return [result for share in in_threads(lambda share: [*map(work, share)], items) for result in share]
+
+
 _pool = cache(unsplit_threads)
 
 if hasattr(os, "register_at_fork"):

@@ -6,7 +6,7 @@ posteriors p, and last Σ p.
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot, pad
+from torch.nn.functional import one_hot, pad
 
 from gpuspk.ops.mixture import component_scores
 from gpuspk.ops.mixture_types import Mixtures
@@ -58,16 +58,3 @@ def whitening(variability: Tensor) -> Tensor:
 def whiten(vectors: Tensor, basis: Tensor) -> Tensor:
     """Shrink (..., size) along the directions in which rooms, microphones and whole kinds of voices differ."""
     return vectors - product(product(vectors, basis), basis.T)
-
-
-def fold(prints: Tensor, size: int) -> Tensor:
-    """Shorten (..., any) to unit vectors (..., size), keeping their cosines to about 1 / √size."""
-    return normalize(pad(prints, (0, -prints.shape[-1] % size)).unflatten(-1, (-1, size)).sum(-2), dim=-1)
-
-
-def is_narrowband(samples: Tensor) -> Tensor:
-    """Whether the spectrum of 16 kHz audio (samples) falls off a cliff near 4 kHz, as that of a telephone call does."""
-    frames = pad(samples, (0, 256 - len(samples) % 256)).view(-1, 256)
-    power = torch.fft.rfft(frames * torch.hann_window(256, device=samples.device)).abs().square_().mean(0)
-    below, above = power[40:52].mean(), power[72:112].mean()  # 2.5 to 3.25 kHz, and 4.5 to 7 kHz
-    return below > 1000 * above

@@ -1,6 +1,5 @@
 """From the arrays' evidence to named turns. It is cheap, so that a sweep can repeat it."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -39,12 +38,11 @@ def together(evidence: Evidence) -> Tensor:
 
 def decide(evidence: Evidence, settings: Settings) -> Timeline:
     """One name for each position that talks, and no name in two places at once."""
-    assert evidence.tracks is not None and evidence.identity is not None and evidence.voiceprints is not None
+    assert evidence.tracks is not None and evidence.voiceprints is not None
     talks = talking(evidence, settings.activity)
     who = talks.any(0).nonzero()[:, 0]
     who = who[talks.cumsum(0, dtype=torch.int32).eq(0).sum(0)[who].argsort(stable=True)]  # numbered by first word
-    talkers = replace(evidence, identity=evidence.identity[who], voiceprints=evidence.voiceprints[who])
-    labels, chances = name_voices(talkers, settings, together(evidence)[who][:, who]) if len(who) else ([], [])
+    labels, chances = name_voices(evidence, who, settings.naming, together(evidence)[who][:, who])
     turns = []
     prints: dict[str, Tensor] = {}
     for position, name, chance in zip(who.tolist(), labels, chances, strict=True):

@@ -12,13 +12,16 @@ from gpuspk.io.bank import Bank
 from gpuspk.io.manifest import Speaker
 from gpuspk.io.meeting import Meeting
 from gpuspk.models.activity import Activity
+from gpuspk.models.pretrained import BUILTIN
+from gpuspk.models.speaker.pool import Pool
 from gpuspk.models.speech import CHUNK, SpeechDetector
 from gpuspk.ops.spatial import HOP
 from gpuspk.pipelines.array_decision import decide
 from gpuspk.pipelines.array_spans import Spans
+from gpuspk.pipelines.enrolled import enrolled_voices
 from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.stages import load_embedder
 from gpuspk.pipelines.track import locate
-from gpuspk.pipelines.voices import WIDE_HERTZ, Voices
 from gpuspk.settings import Settings
 
 __all__ = ["decide", "gather"]
@@ -35,15 +38,16 @@ def gather(bank: Bank, source: Meeting, speakers: Sequence[Speaker], settings: S
             f"{source.path}: online=true is for one recording, not for a meeting file, whose names come from each "
             "person's whole track. Leave out online=true, or give one array's audio file as the input."
         )
-    voices = Voices(bank, speakers, settings, min(audio.bandwidth for audio in source.audio) < WIDE_HERTZ)
+    embedder = load_embedder(settings)
+    known = enrolled_voices(bank, speakers, embedder, settings)
     tracks = locate(source, settings)
-    spans, pool = Spans(source, tracks, settings), voices.pool(max(len(tracks.people), 1))
+    spans, pool = Spans(source, tracks, settings), Pool(embedder, max(len(tracks.people), 1))
     activity, detector = Activity(spans.slots + 1, spans.device), SpeechDetector(spans.device, spans.slots)
     pieces, voiced, samples = [], [], 0
     for span in spans:
         odds = activity.push(span.heard.cues, span.heard.present)[:-1]  # the last is the source where nobody is
         new = span.heard.present.shape[1]
-        pool.add(span.streams, voice_weights(odds[:, -new:]).repeat_interleave(2, 1), span.owners)
+        pool.add(span.streams, voice_weights(odds[:, -new:]), span.owners)
         voiced.append(detector.push(span.streams))
         pieces.append((samples // HOP + new - odds.shape[1], span.owners, odds))
         samples += span.samples
@@ -57,17 +61,20 @@ def gather(bank: Bank, source: Meeting, speakers: Sequence[Speaker], settings: S
         rows = slice(first, first + odds.shape[1])
         odds = odds[:, : frames - first].minimum(veto[:, rows]).T
         speech[rows].fill_(-torch.inf).scatter_reduce_(1, owners.expand_as(odds), odds, "amax")
+    voices = pool.voices().at(slice(people))
     return Evidence(
         source.name,
         source.path,
         samples / RATE,
         HOP / RATE,
-        voices.names,
+        tuple(speaker.name for speaker in speakers),
         speech[None, :, :people],
-        identity=pool.identity()[:people],
-        voiceprints=pool.voiceprints()[:people],
+        identity=embedder.scoring.identity(voices, known),
+        voiceprints=voices.voiceprints,
+        alike=embedder.scoring.match_odds(voices, voices),
         tracks=tracks,
-        notes=(*source.notes, *spans.notes(), *voices.notes),
+        notes=(*source.notes, *spans.notes()),
+        models={"segmenter": BUILTIN, "embedder": embedder.name},
     )
 
 

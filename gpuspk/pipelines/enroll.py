@@ -1,4 +1,4 @@
-"""Enrol people: check what was heard of each, keep it in the bank, and adapt their models."""
+"""Enrol people: check what was heard of each, keep it in the bank, and embed their voices."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,24 +9,24 @@ import torch
 from torch import Tensor
 
 from gpuspk.constants import RATE
-from gpuspk.device import ahead
+from gpuspk.device import ahead, resolve_device
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.bank import Bank
 from gpuspk.io.names import clean_name, name_key
 from gpuspk.io.photos import small_photo
-from gpuspk.models.likeness import match_odds
-from gpuspk.models.speech import HOP, speech_mask
-from gpuspk.ops.voices import frame_count
+from gpuspk.models.diarization.clustering import Clustering
+from gpuspk.models.speaker.embedder import Embedder
+from gpuspk.models.speaker.scoring import Voices
 from gpuspk.pipelines.enroll_sources import Source, labelled_sources, plain_sources, read_clip
-from gpuspk.pipelines.single_voices import long_pieces
-from gpuspk.pipelines.voices import Voices
+from gpuspk.pipelines.enrolled import enrolled_voices, segment_voices, speech_of, speech_segments
+from gpuspk.pipelines.stages import load_embedder
 from gpuspk.settings import DEFAULTS, Settings
 
 LEAST_SECONDS = 0.8  # of speech; less is refused
 GOOD_SECONDS = 15.0
 CLIPPED = 0.002  # share of samples at the peak from which a recording counts as clipped
-ALREADY_THERE = 8.0  # log-likelihood ratio from which two enrolments are reported as one voice
+ALREADY_THERE = 6.0  # log-likelihood ratio from which two enrolments are reported as one voice
 SECOND_VOICE = 0.2  # share of someone's labelled speech from which another voice in it is reported
 
 
@@ -88,7 +88,7 @@ def enroll_samples(
 
 
 def _enroll(bank: Bank, sources: Sequence[Source], settings: Settings, labelled: bool = False) -> list[Enrolled]:
-    voices, people = Voices(bank, (), settings), _by_person(bank, sources)
+    people, embedder = _by_person(bank, sources), load_embedder(settings)
     checked: dict[str, tuple[float, list[str]]] = {}
     taken: set[str] = set()
 
@@ -96,7 +96,7 @@ def _enroll(bank: Bank, sources: Sequence[Source], settings: Settings, labelled:
         """Those with enough speech. The next person's audio is decoded meanwhile."""
         read = ((name, [(source.read(), source.origin) for source in own]) for name, own in people.items())
         for name, clips in ahead(read):
-            checked[name] = _check(voices, clips, labelled)
+            checked[name] = _check(clips, resolve_device(settings.device), embedder if labelled else None)
             if checked[name][0] >= LEAST_SECONDS:
                 taken.add(name)
                 yield name, clips, next((source.photo for source in people[name] if source.photo), None)
@@ -107,9 +107,13 @@ def _enroll(bank: Bank, sources: Sequence[Source], settings: Settings, labelled:
                 )
 
     bank.add_many(sound())
-    voices, results = Voices(bank, bank.speakers, settings), []
+    names, voices = (
+        [speaker.name for speaker in bank.speakers],
+        enrolled_voices(bank, bank.speakers, embedder, settings),
+    )
+    results = []
     for name, (seconds, warnings) in checked.items():
-        more = _doubts(voices, name) if name in taken else ["was left out: they hardly talk alone."]
+        more = _doubts(name, names, voices, embedder) if name in taken else ["was left out: they hardly talk alone."]
         results.append(Enrolled(name, seconds, tuple(f"{name} {text}" for text in warnings + more), name in taken))
     return results
 
@@ -127,19 +131,21 @@ def _by_person(bank: Bank, sources: Iterable[Source]) -> dict[str, list[Source]]
     return people
 
 
-def _check(voices: Voices, clips: Sequence[tuple[Tensor, str]], labelled: bool) -> tuple[float, list[str]]:
-    """The seconds of speech in one person's recordings, and what is amiss with them."""
+def _check(
+    clips: Sequence[tuple[Tensor, str]], device: torch.device, embedder: Embedder | None
+) -> tuple[float, list[str]]:
+    """The seconds of speech in one person's recordings, and what is amiss. An embedder listens for a second voice."""
     seconds, warnings = 0.0, []
     for samples, origin in clips:
         if not len(samples):
             raise UserError(f"{origin} holds no audio. Record it again, or leave it out.")
-        seconds += sum(int(speech_mask(part.to(voices.device)).sum()) for part in samples.split(60 * RATE)) * HOP / RATE
+        seconds += len(speech := speech_of(samples, device)) / RATE
         if (peak := samples.abs().max()) > 0 and (samples.abs() > 0.99 * peak).sum() > CLIPPED * len(samples):
             warnings.append(f"is clipped in {origin}. A recording at a lower gain would serve better.")
-        if labelled:
-            found = torch.cat([piece.sums for piece in long_pieces(voices, [samples], lambda seconds: None)])
-            sizes = frame_count(voices.clustering.link(found)[1])
-            if (sizes > SECOND_VOICE * sizes.sum()).logical_and(sizes * HOP > 5 * RATE).sum() > 1:
+        if embedder:
+            parts = segment_voices(embedder, speech_segments(speech))
+            sizes = Clustering(embedder.scoring.calibration)(parts).bincount(parts.seconds.cpu())
+            if (sizes > SECOND_VOICE * sizes.sum()).logical_and(sizes > 5).sum() > 1:
                 warnings.append(
                     f"seems to be several voices in {origin}, such as a room on one connection. "
                     "If so, undo it with `gpuspk speakers --remove-clip`."
@@ -147,13 +153,12 @@ def _check(voices: Voices, clips: Sequence[tuple[Tensor, str]], labelled: bool) 
     return seconds, warnings
 
 
-def _doubts(voices: Voices, name: str) -> list[str]:
-    """What is amiss with a person's model, now that it is in the bank."""
-    index, doubts = voices.names.index(name), []
-    own = voices.background.prints(voices.sums[index, None])
-    if (seconds := round(float(own.frames) * HOP / RATE)) < GOOD_SECONDS:
+def _doubts(name: str, names: Sequence[str], voices: Voices, embedder: Embedder) -> list[str]:
+    """What is amiss with a person's voice, now that it is among the bank's `voices`."""
+    own, doubts = voices.at([names.index(name)]), []
+    if (seconds := round(float(own.seconds))) < GOOD_SECONDS:
         doubts.append(f"has only {seconds} s of speech, and may be missed. {GOOD_SECONDS:.0f} s or more is good.")
-    for other in (match_odds(own, voices.known)[0] > ALREADY_THERE).nonzero()[:, 0].tolist():
-        if other != index:
-            doubts.append(f"sounds like {voices.names[other]}. If they are one person, use `gpuspk speakers --merge`.")
+    for other in (embedder.scoring.match_odds(own, voices)[0] > ALREADY_THERE).nonzero()[:, 0].tolist():
+        if names[other] != name:
+            doubts.append(f"sounds like {names[other]}. If they are one person, use `gpuspk speakers --merge`.")
     return doubts

@@ -7,19 +7,18 @@ from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
-from typing import TypeVar
 
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.bank import Bank
 from gpuspk.io.paths import is_meeting
 from gpuspk.io.timeline import Timeline
-from gpuspk.pipelines import single_default
 from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.mono.gather import gather_many
 from gpuspk.settings import DEFAULTS, Settings
 
 _METHODS = {  # by method, and by whether there are arrays
-    ("default", False): "single_default",
+    ("default", False): "mono.decide",
     ("default", True): "array_default",
     ("paper", False): "live_paper",
     ("paper", True): "array_paper",
@@ -27,7 +26,6 @@ _METHODS = {  # by method, and by whether there are arrays
 
 Names = Sequence[str] | None
 Progress = Callable[[float], object]
-Result = TypeVar("Result")
 
 
 def identify(bank: Bank, path: str | PathLike, settings: Settings = DEFAULTS, attendees: Names = None) -> Timeline:
@@ -46,7 +44,7 @@ def identify_many(
     tell: Progress = progress or (lambda seconds: None)
     for plain, run in groupby(path_list(paths), lambda path: settings.method == "default" and not is_meeting(path)):
         if plain and not settings.online:
-            for found in single_default.gather_many(bank, run, bank.select(attendees), settings, tell):
+            for found in gather_many(bank, run, bank.select(attendees), settings, tell):
                 yield found if isinstance(found, UserError) else decide(found, settings)
             continue
         for path in run:
@@ -79,12 +77,13 @@ def gather(bank: Bank, path: str | PathLike, settings: Settings = DEFAULTS, atte
         raise UserError(
             "online=true keeps no evidence to sweep. Sweep without it: its `naming` settings hold for both."
         )
-    return _only(single_default.gather_many(bank, [path], bank.select(attendees), settings, lambda seconds: None))
+    return _only(gather_many(bank, [path], bank.select(attendees), settings))
 
 
 def decide(evidence: Evidence, settings: Settings = DEFAULTS) -> Timeline:
     """The cheap half of `identify`."""
-    return _noted(_method(settings, evidence.tracks is not None).decide(evidence, settings))
+    timeline = _method(settings, evidence.tracks is not None).decide(evidence, settings)
+    return _noted(replace(timeline, models=evidence.models))
 
 
 def _method(settings: Settings, arrays: bool) -> ModuleType:
@@ -95,7 +94,7 @@ def _noted(timeline: Timeline) -> Timeline:
     return timeline if timeline.turns else replace(timeline, notes=(*timeline.notes, "No speech was found."))
 
 
-def _only(results: Iterable[Result | UserError]) -> Result:
+def _only[Result](results: Iterable[Result | UserError]) -> Result:
     (result,) = results
     if isinstance(result, UserError):
         raise result

@@ -1,40 +1,54 @@
-"""Give each voice of a meeting a name, or a number."""
-
-from typing import Any
+"""The naming policy: give each voice of a meeting a name, or a number."""
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gpuspk.constants import UNKNOWN
-from gpuspk.models.likeness import name_chances
 from gpuspk.pipelines.evidence import Evidence
-from gpuspk.pipelines.voices import same_voice
-from gpuspk.settings import Settings
+from gpuspk.settings.voice import NamingDecision
+
+BEHIND, MOST_DOUBT = 4.0, 3.0  # log-odds: behind a person's best match from which a voice is doubted; the most doubt
 
 
-def voice_names(evidence: Evidence, naming: Any, together: Tensor | None = None) -> Tensor:
-    """(..., voices): each voice's speaker, or -1. `naming.unknown_threshold` may be a tensor (...) of trials.
+def contested(identity: Tensor) -> Tensor:
+    """`identity` (voices, speakers) of one microphone: who is clearly one of its voices is seldom another too.
+
+    The doubt is bounded, since people do change seats.
+    """
+    best = pad(identity, (0, 0, 0, 1)).amax(0)
+    return identity - (best - identity - BEHIND).clamp(0, MOST_DOUBT) * (best > 0)
+
+
+def voice_names(identity: Tensor, threshold: Tensor | float, together: Tensor | None = None) -> Tensor:
+    """(..., voices): each voice's speaker, or -1. `threshold` may be a tensor (...) of trials.
 
     `together` (voices, voices) marks those that cannot be one person.
     """
-    odds = _open_names(evidence, together)
-    best, speaker = torch.nn.functional.pad(odds, (0, 1), value=-torch.inf).max(1)
-    return speaker.where(best > torch.as_tensor(naming.unknown_threshold, device=odds.device)[..., None], -1)
+    best, speaker = pad(_open_names(identity, together), (0, 1), value=-torch.inf).max(1)
+    return speaker.where(best > torch.as_tensor(threshold, device=identity.device)[..., None], -1)
+
+
+def name_chances(identity: Tensor, speakers: Tensor, together: Tensor | None = None) -> Tensor:
+    """(voices): the chance that each is the speaker that `voice_names` gave it, or a stranger."""
+    chances = pad(_open_names(identity, together), (0, 1)).softmax(1)
+    return chances[torch.arange(len(speakers), device=speakers.device), speakers]
 
 
 def name_voices(
-    evidence: Evidence, settings: Settings, together: Tensor | None = None
+    evidence: Evidence, voices: Tensor, naming: NamingDecision, together: Tensor | None = None
 ) -> tuple[list[str], list[float]]:
-    """Each voice's name or `unknown-N`, and the chance that this is right.
+    """The name or `unknown-N` of each of `voices`, numbered in their order, and the chance that this is right.
 
-    Where `together` is given, unknown voices that are never together and sound alike share a number.
+    Where `together` (voices, voices) is given, unknown voices that are never together and sound alike share a number.
     """
-    speakers = voice_names(evidence, settings.naming, together)
-    chances = name_chances(_open_names(evidence, together))[torch.arange(len(speakers)), speakers]
+    assert evidence.identity is not None
+    identity = evidence.identity[voices]
+    speakers = voice_names(identity, naming.unknown_threshold, together)
     labels = [evidence.speakers[speaker] if speaker >= 0 else UNKNOWN for speaker in speakers.tolist()]
     alike = torch.zeros(len(labels), len(labels))
-    if together is not None and evidence.voiceprints is not None:
-        alike = same_voice(evidence.voiceprints, evidence.voiceprints).masked_fill(together, -torch.inf).cpu()
+    if together is not None and evidence.alike is not None:
+        alike = evidence.alike[voices][:, voices].masked_fill(together, -torch.inf).cpu()
     groups: list[list[int]] = []
     for voice in (speakers < 0).nonzero()[:, 0].tolist():
         fit, number = max(((float(alike[voice, group].mean()), n) for n, group in enumerate(groups)), default=(0, 0))
@@ -43,19 +57,18 @@ def name_voices(
             groups.append([])
         groups[number].append(voice)
         labels[voice] = f"{UNKNOWN}-{number + 1}"
-    return labels, chances.tolist()
+    return labels, name_chances(identity, speakers, together).tolist()
 
 
-def _open_names(evidence: Evidence, together: Tensor | None) -> Tensor:
+def _open_names(identity: Tensor, together: Tensor | None) -> Tensor:
     """`identity`, without the names that a surer voice has taken in another place."""
-    assert evidence.identity is not None
-    if together is None or not evidence.speakers:
-        return evidence.identity
-    odds, rivals = evidence.identity.cpu().clone(), together.cpu()
+    if together is None or not identity.numel():
+        return identity
+    odds, rivals = identity.cpu().clone(), together.cpu()
     waiting = torch.ones(len(odds), dtype=torch.bool)
     for _ in odds:
         best, speaker = odds.clamp_min(-1e30).masked_fill(~waiting[:, None], -torch.inf).max(1)
         voice = best.argmax()
         waiting[voice] = False
         odds[waiting & rivals[voice], speaker[voice]] = -torch.inf
-    return odds.to(evidence.identity.device)
+    return odds.to(identity.device)

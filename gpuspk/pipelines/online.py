@@ -17,18 +17,16 @@ from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.paths import input_name
 from gpuspk.io.timeline import Timeline, Turn
-from gpuspk.models.hearing import Hearing
+from gpuspk.models.hearing import PATCH, Hearing
+from gpuspk.models.pretrained import BUILTIN
 from gpuspk.models.speech import CLEAR_SPEECH, HOP
-from gpuspk.models.timbre import PATCH
-from gpuspk.ops.voices import is_narrowband
 from gpuspk.pipelines.online_voices import Guess, OnlineVoices
-from gpuspk.pipelines.voices import WIDE_HERTZ, Voices
 from gpuspk.settings import DEFAULTS, Settings
+from gpuspk.settings.voice import FEATURES
 
 TICK = PATCH * HOP  # samples per decision
 STRIDE = 2 * TICK  # samples that are heard at once
 LOOK_AHEAD = 7  # ticks; with a stride, and the tick that the speech detector needs, a second
-BAND_STRIDES = (3, 8, 25)  # counts of strides with speech at which the bandwidth is judged
 
 
 class Decision(NamedTuple):
@@ -46,26 +44,29 @@ class _Tick:
     guess: Guess | None = None  # shared by the ticks of a cell, and revised as more is heard
 
 
+class _Heard(NamedTuple):
+    samples: Tensor
+    frames: Tensor
+    weights: Tensor
+
+
 class Listener:
-    """Push 16 kHz samples, get decisions. How the audio is cut into pieces changes nothing.
+    """Push 16 kHz samples, get decisions. How the audio is cut into pieces changes nothing."""
 
-    `narrow` says at once that the audio ends at 4 kHz; else that is found out in the first seconds of speech.
-    """
-
-    def __init__(
-        self, bank: Bank, settings: Settings = DEFAULTS, attendees: Sequence[str] | None = None, narrow: bool = False
-    ) -> None:
+    def __init__(self, bank: Bank, settings: Settings = DEFAULTS, attendees: Sequence[str] | None = None) -> None:
         if settings.method != "default":
             raise UserError("Listening live needs method=default. On a file, `method=paper online=true` works.")
-        self._bank, self._settings, self._attendees, self._narrow = bank, settings, attendees, narrow
+        self._bank, self._settings, self._attendees = bank, settings, attendees
         self._pending = torch.zeros(0)
-        self._samples = self._pushed = self._ticks = 0  # samples taken and sent to be heard; ticks heard
+        self._samples = self._ticks = 0  # samples taken; ticks heard
         self._waiting: deque[_Tick] = deque()
         self._spoken: _Tick | None = None  # the last tick of speech
-        self._opening: list[Tensor] = []
-        self._numbers: dict[tuple[str, int], int] = {}
+        self._half: tuple[_Tick, _Heard, bool] | None = None  # of a cell: its tick, its sound, `resumed`
         self._turns: list[Turn] = []
-        self._start(Voices(bank, bank.select(attendees), settings, narrow))
+        self._voices = OnlineVoices(replace(settings, online=True))
+        self._voices.use(bank, bank.select(attendees))
+        self._hearing = Hearing(FEATURES, self._voices.device)
+        self._unheard = torch.zeros(0, device=self._voices.device)  # the samples from the next tick on
 
     @torch.inference_mode()
     def push(self, samples: Tensor | np.ndarray) -> list[Decision]:
@@ -97,55 +98,41 @@ class Listener:
     def reload(self) -> None:
         """Listen for the people who are in the bank now."""
         self._bank.reload()
-        voices = Voices(self._bank, self._bank.select(self._attendees), self._settings, self._narrow)
-        if voices.background.key == self._voices.voices.background.key:
-            self._voices.use(voices)
-        else:
-            self._start(voices)
+        self._voices.use(self._bank, self._bank.select(self._attendees))
 
     def timeline(self, name: str = "live") -> Timeline:
         """All that is final so far."""
-        notes, prints = self._voices.voices.notes, self._voices.voiceprints()
-        return Timeline(name, self._samples / RATE, tuple(self._turns), notes=notes, voiceprints=prints)
-
-    def _start(self, voices: Voices) -> None:
-        """Begin with another background model, and so with no voices heard."""
-        self._voices = OnlineVoices(voices, self._settings.naming, self._numbers)
-        self._hearing = Hearing(voices.background.features, voices.device)
-        self._hearing.push(torch.zeros(1, self._pushed - self._ticks * TICK, device=voices.device))
-        self._half: tuple[_Tick, Tensor, Tensor, bool] | None = None  # of a cell: its tick, frames, weights, `resumed`
+        prints, models = self._voices.voiceprints(), {"segmenter": BUILTIN, "embedder": self._voices.embedder.name}
+        return Timeline(name, self._samples / RATE, tuple(self._turns), voiceprints=prints, models=models)
 
     def _step(self, samples: Tensor, last: bool = False) -> list[Decision]:
-        self._pushed += len(samples)
-        samples = samples.nan_to_num(0.0, 0.0, 0.0)
-        frames, odds = self._hearing.push(upload(samples, self._voices.voices.device)[None], last)
+        samples = upload(samples.nan_to_num(0.0, 0.0, 0.0), self._voices.device)
+        self._unheard = torch.cat([self._unheard, samples])
+        frames, odds = self._hearing.push(samples[None], last)
         weights, values = (odds[0] > CLEAR_SPEECH).float().clamp_min_(0.1), odds[0].tolist()
         for first in range(0, len(values) - PATCH + 1, PATCH):
             patch = slice(first, first + PATCH)
             self._waiting.append(tick := _Tick(self._ticks))
             self._ticks += 1
             if sum(values[patch]) / PATCH > self._settings.naming.speech_threshold:
-                self._speak(tick, frames[0, patch], weights[patch])
-        if len(self._opening) < BAND_STRIDES[-1] and max(values, default=0) > 0 and not (self._narrow or last):
-            self._opening.append(samples)
-            if len(self._opening) in BAND_STRIDES and is_narrowband(torch.cat(self._opening)):
-                self._narrow = True
-                self.reload()
+                self._speak(tick, _Heard(self._unheard[:TICK], frames[0, patch], weights[patch]))
+            self._unheard = self._unheard[TICK:]
         return [self._settle() for _ in range(len(self._waiting) - (0 if last else LOOK_AHEAD))]
 
-    def _speak(self, tick: _Tick, frames: Tensor, weights: Tensor) -> None:
+    def _speak(self, tick: _Tick, heard: _Heard) -> None:
         """Two ticks of speech make a cell. Until its second comes, the first goes with the speech before it."""
         before = self._spoken if self._within_pause(tick.index) else None
         if before:
             for later in self._waiting:
                 later.guess = before.guess if later.index > before.index else later.guess
         if self._half and self._half[0].index == tick.index - 1:
-            first, earlier, weighted, resumed = self._half
-            guess = self._voices.hear(torch.cat([earlier, frames]), torch.cat([weighted, weights]), resumed)
-            first.guess = tick.guess = guess
+            first, earlier, resumed = self._half
+            first.guess = tick.guess = self._voices.hear(
+                *_Heard(*map(torch.cat, zip(earlier, heard, strict=True))), resumed
+            )
             self._half = None
         else:
-            self._half = tick, frames, weights, not before or before.index < tick.index - 1
+            self._half = tick, heard, not before or before.index < tick.index - 1
         self._spoken = tick
 
     def _within_pause(self, index: int) -> bool:
@@ -173,9 +160,9 @@ class Listener:
 def listen(bank: Bank, path: Path, settings: Settings, attendees: Sequence[str] | None = None) -> Timeline:
     """A `Listener` on a file."""
     audio = open_audio(path)
-    listener = Listener(bank, settings, attendees, audio.bandwidth < WIDE_HERTZ)
+    listener = Listener(bank, settings, attendees)
     for block in ahead(audio.mono_blocks(settings.sizes.block_seconds)):
         listener.push(block)
     listener.flush()
     timeline = listener.timeline(input_name(path))
-    return replace(timeline, source=path, notes=(*audio.notes, *timeline.notes))
+    return replace(timeline, source=path, notes=tuple(audio.notes))

@@ -13,8 +13,8 @@ from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.manifest import Speaker
 from gpuspk.models.em import train
+from gpuspk.ops.filters import is_narrowband
 from gpuspk.ops.mixture_types import Mixtures
-from gpuspk.ops.voices import is_narrowband
 from gpuspk.settings import Settings
 from gpuspk.settings.mfcc import MfccSettings
 

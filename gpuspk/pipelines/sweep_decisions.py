@@ -1,7 +1,6 @@
 """Every method's decisions in many trials at once, a bounded piece at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from types import SimpleNamespace
 
 import torch
@@ -10,8 +9,9 @@ from torch.nn.functional import pad
 
 from gpuspk.ops.threads import in_threads, worth_threads
 from gpuspk.ops.tiles import tile_rows
-from gpuspk.pipelines import array_decision, live_paper, rank_fusion, single_default
+from gpuspk.pipelines import array_decision, live_paper, rank_fusion
 from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.mono.decide import frame_states
 from gpuspk.pipelines.naming import voice_names
 from gpuspk.pipelines.sweep_tally import COUNTS, Tally
 from gpuspk.pipelines.sweep_trials import WEIGHTS, Trials, sweep_ranges
@@ -71,17 +71,22 @@ def _framewise(evidence: Evidence, trials: Trials, settings: Settings) -> Iterat
         if settings.method == "paper":
             yield rows, every, live_paper.trial_states(evidence, vote.ratio)[None]
         elif evidence.tracks is None:
-            voices = single_default.frame_states(evidence, naming).long()
-            yield rows, every, pad(_named(evidence, naming), (1, 0)).gather(1, voices + 1)[None]
+            assert evidence.identity is not None
+            voices = frame_states(evidence, naming).long()
+            yield (
+                rows,
+                every,
+                pad(_named(evidence.identity, naming), (1, 0)).expand(positions, -1, -1).gather(2, voices + 1),
+            )
         else:
             talks = array_decision.talking(evidence, activity).permute(2, 0, 1)
             yield rows, every, talks * _named_positions(evidence, naming, talks.any(2).T).T[..., None]
 
 
-def _named(evidence: Evidence, naming: SimpleNamespace, together: Tensor | None = None) -> Tensor:
+def _named(identity: Tensor, naming: SimpleNamespace, together: Tensor | None = None) -> Tensor:
     """Each voice's state, (trials, voices)."""
-    speakers = voice_names(evidence, naming, together)
-    return speakers.where(speakers >= 0, len(evidence.speakers)).short() + 1
+    speakers = voice_names(identity, naming.unknown_threshold, together)
+    return speakers.where(speakers >= 0, identity.shape[1]).short() + 1
 
 
 def _named_positions(evidence: Evidence, naming: SimpleNamespace, spoke: Tensor) -> Tensor:
@@ -89,6 +94,6 @@ def _named_positions(evidence: Evidence, naming: SimpleNamespace, spoke: Tensor)
     assert evidence.identity is not None
     states, together = torch.zeros_like(spoke, dtype=torch.int16), array_decision.together(evidence)
     for who in spoke.unique(dim=0):
-        named = _named(replace(evidence, identity=evidence.identity[who]), naming, together[who][:, who])
+        named = _named(evidence.identity[who], naming, together[who][:, who])
         states[:, who] += named * (spoke == who).all(1, keepdim=True)
     return states

@@ -35,7 +35,6 @@ from gpuspk.settings.voice import FEATURES
 
 log = logging.getLogger(__name__)
 
-AUDIO_FEATURES = FEATURES["wide"]
 _CHECKPOINT_SUFFIX = ".checkpoint"
 
 
@@ -55,7 +54,7 @@ def train_model(
     """
     files, output = find_files(inputs), Path(output)
     _check_output(output)
-    features = None if is_features(files[0]) else AUDIO_FEATURES
+    features = None if is_features(files[0]) else FEATURES
     stamps = [_digest(file_stamp(file), features) for file in files]
     total = settings.gmm.iterations + (len(files) if features else 0)
     with _workspace(output) as folder:
@@ -127,7 +126,7 @@ def _extract(device: str, block_seconds: float, paths: tuple[Path, Path]) -> Non
     if not kept.exists():
         where = resolve_device(device)
         blocks = (upload(block, where) for block in ahead(open_audio(recording).mono_blocks(block_seconds)))
-        spill(kept, (frames[odds > CLEAR_SPEECH] for frames, odds in hear_blocks(blocks, AUDIO_FEATURES, where)))
+        spill(kept, (frames[odds > CLEAR_SPEECH] for frames, odds in hear_blocks(blocks, FEATURES, where)))
 
 
 def _start(

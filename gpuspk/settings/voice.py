@@ -2,15 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from gpuspk.errors import UserError
 from gpuspk.settings.mfcc import MfccSettings
 
-# No feature depends on the level. The narrow band is what a telephone or an 8 kHz recording keeps.
-FEATURES = {
-    "wide": MfccSettings(window=0.03, filters=56, low=40, high=7600, cepstra=20, lifter=0, energy="none", deltas=1),
-    "narrow": MfccSettings(window=0.03, filters=36, low=100, high=3600, cepstra=14, lifter=0, energy="none", deltas=1),
-}
+# The UBM's features. None depends on the level.
+FEATURES = MfccSettings(window=0.03, filters=56, low=40, high=7600, cepstra=20, lifter=0, energy="none", deltas=1)
 MOST_VOICES = 32
 
 
@@ -18,13 +16,20 @@ MOST_VOICES = 32
 class VoiceSettings:
     """How voice evidence is made."""
 
-    background: str | None = None  # a model from `gpuspk train`, in place of the shipped one
+    background: str | None = None  # a UBM from `gpuspk train`; it selects the built-in embedder
     count: int | None = None  # how many people talk at one microphone; unsaid, gpuspk finds out
     split: float = 0.0  # added to the log-odds that two voices need to be merged; higher gives more voices
+    min_count: int | None = None  # the fewest who may talk, where `count` is not known
+    max_count: int | None = None  # the most
 
     def __post_init__(self) -> None:
-        if self.count is not None and not 1 <= self.count <= MOST_VOICES:
-            raise UserError(f"voice.count={self.count} must lie between 1 and {MOST_VOICES}.")
+        counts = {key: value for key in ("min_count", "count", "max_count") if (value := vars(self)[key]) is not None}
+        for key, value in counts.items():
+            if not 1 <= value <= MOST_VOICES:
+                raise UserError(f"voice.{key}={value} must lie between 1 and {MOST_VOICES}.")
+        for (low, least), (high, most) in pairwise(counts.items()):
+            if least > most:
+                raise UserError(f"voice.{low}={least} is above voice.{high}={most}. Change one, or leave it out.")
         if not math.isfinite(self.split):
             raise UserError(f"voice.split={self.split} must be a finite number.")
 

@@ -15,7 +15,7 @@ from tests.talk import conversation, hiss, voice
 CPU = torch.device("cpu")
 
 
-def heard(blocks, features=FEATURES["wide"]):
+def heard(blocks, features=FEATURES):
     return [torch.cat(parts) for parts in zip(*hear_blocks(blocks, features, CPU), strict=True)]
 
 

@@ -112,7 +112,7 @@ def test_a_model_of_audio_serves_as_the_background(tmp_path):
     model = train_model(
         [*clips[0], *clips[1], tmp_path / "silence.wav"], tmp_path / "m", replace(SETTINGS, gmm=GmmSettings(16))
     )
-    assert model.features == FEATURES["wide"]
+    assert model.features == FEATURES
     settings = Settings(device="cpu", voice=VoiceSettings(background=str(tmp_path / "m")))
     bank = Bank(tmp_path / "bank", create=True)
     for person, own in zip(people, clips, strict=True):

@@ -1,0 +1,1 @@
+"""Which segments of a recording are one voice."""

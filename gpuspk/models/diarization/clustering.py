@@ -1,0 +1,111 @@
+"""Which segments are one voice: agglomerative clustering on calibrated odds.
+
+Only the segments' Gram matrix is needed, which is small, so the many small steps run on the CPU.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from gpuspk.models.fitted import EmbedderCalibration, weighted
+from gpuspk.models.speaker.scoring import Voices, reliability
+from gpuspk.ops.tiles import product
+
+AT_ONCE = 512  # more are clustered half by half
+FINER = 1.0  # log-odds by which the threshold rises at a time while there are too few voices
+
+
+def merge_terms(gram: Tensor, seconds: Tensor, links: Tensor, settled: float) -> Tensor:
+    """(clusters, clusters, 4): the cosine, the product of the two reliabilities, what the segmenter says, and 1."""
+    norms, sure = gram.diagonal().clamp_min(1e-12).sqrt(), reliability(seconds, settled)
+    said = links[0] / (links[1] + 1)
+    return torch.stack([gram / norms / norms[:, None], sure[:, None] * sure, said, torch.ones_like(gram)], -1)
+
+
+@dataclass(frozen=True)
+class Clustering:
+    calibration: EmbedderCalibration
+    threshold: float = 0.0  # log-odds that two clusters need to be merged
+    fewest: int = 1
+    most: int | None = None
+
+    def __call__(self, parts: Voices, links: Tensor | None = None) -> Tensor:
+        """The voice (parts) of each segment, or of each voice of a recording's pieces, from 0 and on the CPU.
+
+        `links` (parts, parts) is positive where the segmenter takes two for one speaker, and negative for two.
+        """
+        count = len(parts.seconds)
+        if count > AT_ONCE and links is None:
+            loose, half = Clustering(self.calibration, self.threshold), count // 2
+            first, second = loose(parts.at(slice(half))), loose(parts.at(slice(half, None)))
+            labels = torch.cat([first, second + first.max() + 1])
+            return self._cluster(parts.grouped(labels, int(labels.max()) + 1), None)[labels]
+        return self._cluster(parts, links) if count else torch.zeros(0, dtype=torch.long)
+
+    def _cluster(self, parts: Voices, links: Tensor | None) -> Tensor:
+        gram, seconds = product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double()
+        links = torch.zeros_like(gram) if links is None else links.double()
+        pairs, alone = (
+            _Pairs(gram, seconds, torch.stack([links, links.abs()]), self.calibration),
+            torch.arange(len(gram)),
+        )
+        threshold, least = self.threshold, self.calibration.least
+        while True:
+            labels = alone
+            for _ in range(2):
+                labels = pairs.reassigned(pairs.merged(labels, threshold), least, self.fewest)
+            if labels.max() + 1 >= min(self.fewest, len(gram)):
+                break
+            threshold += FINER
+        while self.most and labels.max() >= self.most:
+            labels = pairs.merged_once(labels)
+        return labels
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    """What is known of each two parts. A clustering of them is `labels` (parts), from 0 and with no gaps."""
+
+    gram: Tensor
+    seconds: Tensor
+    links: Tensor  # (2, parts, parts): signed, and their size
+    calibration: EmbedderCalibration
+
+    def odds(self, labels: Tensor) -> Tensor:
+        """(clusters, clusters) log-odds that two are one voice."""
+        members = one_hot(labels).double()
+        gram, links = members.T @ self.gram @ members, members.T @ self.links @ members
+        odds = weighted(
+            merge_terms(gram, self.seconds @ members, links, self.calibration.settled), self.calibration.merge
+        )
+        return ((odds + odds.T) / 2).fill_diagonal_(-torch.inf)
+
+    def merged(self, labels: Tensor, threshold: float) -> Tensor:
+        """Join clusters that are each other's best match, for as long as any pass `threshold`."""
+        while True:
+            best, partner = self.odds(labels).max(1)
+            own = torch.arange(len(best))
+            if not (leaving := (partner[partner] == own) & (partner < own) & (best > threshold)).any():
+                return labels
+            labels = _compact(partner.where(leaving, own))[labels]
+
+    def merged_once(self, labels: Tensor) -> Tensor:
+        """Join the best pair, however poor."""
+        odds = self.odds(labels)
+        kept, leaving = divmod(int(odds.argmax()), len(odds))
+        return _compact(labels.where(labels != leaving, kept))
+
+    def reassigned(self, labels: Tensor, least: float, fewest: int) -> Tensor:
+        """Give each part to the nearest cluster that has `least` seconds, or is among the `fewest` largest."""
+        members = one_hot(labels).double()
+        sizes, pull = self.seconds @ members, self.gram @ members
+        kept = sizes >= min(least, float(sizes.topk(min(fewest, len(sizes))).values[-1]))
+        scale = (members * pull).sum(0).clamp_min(1e-12).sqrt() * reliability(sizes, self.calibration.settled)
+        nearest = (pull / scale).masked_fill(~kept, -torch.inf).argmax(1)
+        return _compact(labels.where(sizes[labels] == self.seconds, nearest).where(kept[labels], nearest))
+
+
+def _compact(labels: Tensor) -> Tensor:
+    return labels.unique(return_inverse=True)[1]

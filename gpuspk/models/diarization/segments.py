@@ -1,0 +1,61 @@
+"""Cut a recording's solo speech into segments that each hold one voice, as far as the segmenter can tell."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from gpuspk.constants import RATE
+from gpuspk.models.segmentation.segmenter import STEP, Segmentation
+from gpuspk.models.speaker.embedder import SEGMENT
+
+SHORTEST = 6  # frames; less is not embedded
+PAUSE = 6  # frames after which another person may be talking, where nothing else tells
+
+
+class Segments(NamedTuple):
+    """On the CPU, in order of time. A segment's frames need not be adjacent."""
+
+    frames: list[Tensor]
+    seconds: Tensor  # (segments), counted the less the more doubtful it is that one person talks
+    links: Tensor  # (segments, segments): windows in which two are one local speaker, less those in which they are two
+
+
+def solo_chance(segmentation: Segmentation) -> Tensor:
+    """(frames): that exactly one person talks."""
+    return (segmentation.speech[:, 0].sigmoid() - segmentation.overlap[:, 0].sigmoid()).relu()
+
+
+def cut_segments(segmentation: Segmentation) -> Segments:
+    chance = solo_chance(segmentation).cpu()
+    solo = (chance > 0.5).nonzero()[:, 0]
+    speakers = _local_speakers(segmentation, solo)
+    if segmentation.local is None:
+        keys = pad(solo.diff() > PAUSE, (1, 0)).cumsum(0)[: len(solo)]
+    else:
+        keys = speakers[:, 0] * (speakers.numel() and speakers.max() + 2) + speakers[:, 1]
+    keys, order = keys.sort(stable=True)
+    groups = order.split(keys.unique_consecutive(return_counts=True)[1].tolist())
+    parts = [
+        part
+        for group in groups
+        if len(group) >= SHORTEST
+        for part in group.tensor_split(max(1, round(len(group) * STEP / SEGMENT + 0.25)))
+    ]
+    parts.sort(key=lambda part: int(part[0]))
+    seconds = torch.tensor([float((2 * chance[solo[part]] - 1).sum()) * STEP / RATE for part in parts])
+    own = speakers[[int(part[0]) for part in parts]].flatten()
+    count = 1 if segmentation.local is None else segmentation.local.shape[2]
+    links = (2 * (own[:, None] == own) - 1) * ((own[:, None] // count == own // count) & (own >= 0))
+    return Segments([solo[part] for part in parts], seconds, links.view(len(parts), 2, len(parts), 2).sum((1, 3)))
+
+
+def _local_speakers(segmentation: Segmentation, frames: Tensor) -> Tensor:
+    """(frames, 2): who leads in the two windows that cover each frame, numbered through all windows; -1 for none."""
+    if segmentation.local is None:
+        return torch.full((len(frames), 2), -1)
+    windows, size, count = segmentation.local.shape
+    leads = segmentation.local.argmax(2).cpu() + count * torch.arange(windows)[:, None]
+    early, late = (half.flatten() for half in leads.split(size // 2, 1))
+    return torch.stack([pad(early, (0, size // 2), value=-1), pad(late, (size // 2, 0), value=-1)], 1)[frames]

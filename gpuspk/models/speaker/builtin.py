@@ -1,0 +1,40 @@
+"""The built-in embedder: a small x-vector beside a GMM-UBM supervector."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from gpuspk.models.hearing import cepstra
+from gpuspk.models.pretrained import BUILTIN
+from gpuspk.models.speaker.embedder import in_batches
+from gpuspk.models.speaker.scoring import Scoring
+from gpuspk.models.speaker.ubm import load_ubm
+from gpuspk.models.speaker.xvector import SIZE, XVector
+from gpuspk.models.tdnn import relative_banks, shipped
+from gpuspk.ops.filters import lacks_treble
+from gpuspk.settings.voice import FEATURES
+
+BATCH_SECONDS = {"cpu": 32.0, "cuda": 2048.0}
+
+
+class BuiltinEmbedder:
+    """Speech with no treble gets zeros for its supervector, and so meets all others by its x-vector alone."""
+
+    name = BUILTIN
+
+    def __init__(self, device: torch.device, ubm: str | None = None) -> None:
+        """`ubm` is a mixture from `gpuspk train`, which stands in for the shipped one."""
+        self.scoring, self._device = Scoring.load(self.name, device), device
+        self._ubm, self._network = load_ubm(device, ubm), shipped(XVector(), "xvector", device)
+        self.key = f"{self.name} {self._ubm.key}"
+
+    def __call__(self, waves: Sequence[Tensor]) -> Tensor:
+        size = SIZE + self._ubm.mixture.means.numel()
+        return in_batches(self._embed, waves, size, BATCH_SECONDS[self._device.type]).to(self._device)
+
+    def _embed(self, waves: Tensor) -> Tensor:
+        supervectors = self._ubm.supervectors(self._ubm.sums(cepstra(waves, FEATURES)))
+        xvectors = normalize(self._network(relative_banks(waves)))
+        return normalize(torch.cat([xvectors, supervectors * ~lacks_treble(waves)[:, None]], 1))
