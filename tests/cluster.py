@@ -88,7 +88,7 @@ def killing_a_worker(midway):
 def three_commands(folder, *training):
     """Identify, train and sweep on `folder/archive`: in this process, then on two nodes that lose workers."""
     from gpuspk.cli.app import main
-    from gpuspk.pipelines import train_corpus
+    from gpuspk.pipelines.train import corpus as train_corpus
 
     train_corpus.SHARD_VALUES = 100_000  # several shards, even of a small corpus
     os.chdir(folder)
@@ -113,7 +113,7 @@ def three_commands(folder, *training):
 
 def against_one_process(folder, recordings, *training):
     """The number of result files, those that differ on the cluster, and the gap in EM's mean log-likelihood."""
-    from gpuspk.models.mixture_file import load_mixture
+    from gpuspk.models.gmm.file import load_mixture
     from tests.archives import make_archive, make_bank, snapshot
 
     make_bank(folder / "bank"), make_archive(folder / "archive", recordings)

@@ -2,7 +2,7 @@
 
 import torch
 
-from gpuspk.ops.mixture_types import Mixtures
+from gpuspk.ops.mixture.types import Mixtures
 
 
 def random_mixtures(components, dims, *models, seed=0, spread=1.5):

@@ -6,10 +6,10 @@ import yaml
 from gpuspk.constants import RATE
 from gpuspk.io.audio import read_audio, write_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.rttm import write_rttm
+from gpuspk.io.labels.rttm import write_rttm
 from gpuspk.io.tables import write_table
 from gpuspk.io.timeline import Turn
-from gpuspk.ops.room import impulse_responses, reverberate
+from gpuspk.simulation.shoebox import impulse_responses, reverberate
 from tests.archives import VOICES
 
 SECONDS = 16.3

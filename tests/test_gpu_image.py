@@ -17,7 +17,7 @@ FILES = [
     *(CHECKOUT / f"tools/{tool}.py" for tool in ("check_gpu", "costs", "count_gpu", "fake_cuda", "gpu_stages")),
 ]
 # The first is pydantic's schema, imported when a meeting file is read. The second needs Triton, which only Linux has.
-EXEMPT = ("meeting_file", "mixture_triton")
+EXEMPT = ("meeting.file", "kernels")
 IMPORT = """
 import sys, importlib
 sys.modules.update(dict.fromkeys(sys.argv[1].split()))

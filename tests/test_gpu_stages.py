@@ -6,8 +6,8 @@ import sys
 import pytest
 import torch
 
-from gpuspk.models.em_start import start
-from gpuspk.ops.mixture_types import Mixtures
+from gpuspk.models.gmm.start import start
+from gpuspk.ops.mixture.types import Mixtures
 from gpuspk.settings.gmm import GmmSettings
 from tools import check_gpu
 from tools.fake_cuda import Calls

@@ -9,6 +9,7 @@ LAYERS = [
     "constants errors limits settings device conf",
     "ops",
     "models",
+    "simulation",
     "io",
     "pipelines",
     "report",

@@ -22,10 +22,10 @@ import gpuspk
 from gpuspk import Bank, Settings, Timeline, Turn
 from gpuspk.constants import RATE, UNKNOWN
 from gpuspk.io.audio import read_audio, write_audio
-from gpuspk.io.references import Reference, load_reference
-from gpuspk.models.speech import HOP, speech_mask
-from gpuspk.pipelines.score import Score, score_timeline
-from gpuspk.pipelines.score_frames import scored_name
+from gpuspk.io.labels.references import Reference, load_reference
+from gpuspk.models.segmentation.vad import HOP, speech_mask
+from gpuspk.pipelines.score.errors import Score, score_timeline
+from gpuspk.pipelines.score.frames import scored_name
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 SINGLES = [f"single-{number}" for number in range(1, 6)]

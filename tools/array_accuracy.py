@@ -18,18 +18,18 @@ from omegaconf import MISSING
 
 from gpuspk.io.audio import open_audio, write_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.meeting import Meeting, load_meeting
-from gpuspk.io.references import load_reference
-from gpuspk.pipelines.array_default import decide, gather
-from gpuspk.pipelines.enroll import enroll
-from gpuspk.pipelines.score import score_timeline
+from gpuspk.io.labels.references import load_reference
+from gpuspk.io.meeting.load import Meeting, load_meeting
+from gpuspk.pipelines.array.gather import decide, gather
+from gpuspk.pipelines.enroll.people import enroll
+from gpuspk.pipelines.score.errors import score_timeline
 from gpuspk.settings import Settings
 
 SCENES = ("array-pair", "array-trio", "array-meeting", "array-open")
 WITHOUT = {  # each is switched off with the network as it is shipped
-    "the mouth search": ("gpuspk.models.mouths.FAINT", 10.0),
-    "nulls on the others": ("gpuspk.ops.spatial.NEIGHBOUR", 0.0),
-    "the noise floor": ("gpuspk.models.room.OVER_FLOOR", 0.0),
+    "the mouth search": ("gpuspk.models.array.mouths.FAINT", 10.0),
+    "nulls on the others": ("gpuspk.ops.array.spatial.NEIGHBOUR", 0.0),
+    "the noise floor": ("gpuspk.models.array.room.OVER_FLOOR", 0.0),
 }
 
 

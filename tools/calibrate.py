@@ -25,12 +25,12 @@ from torch import Tensor
 
 import gpuspk
 from gpuspk.io.audio import read_audio
-from gpuspk.io.references import load_reference
-from gpuspk.models.hearing import hear_blocks
-from gpuspk.models.speech import CLEAR_SPEECH
+from gpuspk.io.labels.references import load_reference
+from gpuspk.models.segmentation.vad import CLEAR_SPEECH
+from gpuspk.models.speaker.frames import hear_blocks
 from gpuspk.ops.decode import posteriors
-from gpuspk.ops.voices import frame_count
-from gpuspk.pipelines.score_frames import scored_name
+from gpuspk.ops.mixture.supervectors import frame_count
+from gpuspk.pipelines.score.frames import scored_name
 
 LENGTHS = (100, 200, 400, 1000, 2500, math.inf)  # frames of each person that are compared with the enrolments
 CUTS = (slice(None), slice(3000, 6000), slice(10_000, 13_000), slice(15_000, 21_000))  # frames that are clustered

@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare c
 
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
-from gpuspk.ops import mixture_tiles
-from gpuspk.ops.mixture_backend import checked_kernels
+from gpuspk.ops.mixture import reference
+from gpuspk.ops.mixture.backend import checked_kernels
 from tools.gpu_stages import STAGES, Call, Stage, mixtures, noise
 
 CPU = torch.device("cpu")
@@ -74,7 +74,7 @@ def measure(stage: Stage, device: torch.device, quick: bool) -> tuple[float, flo
 
 def check(device: torch.device, quick: bool) -> bool:
     """Print the tables, and tell whether all is well."""
-    fused = device.type == "cuda" and checked_kernels(device, 39, torch.float32) is not mixture_tiles
+    fused = device.type == "cuda" and checked_kernels(device, 39, torch.float32) is not reference
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
     print(f"{hardware}, torch {torch.__version__}, fused mixture kernels {'in use' if fused else 'NOT in use'}\n")
     print("| Stage | Work | Difference from the CPU | Allowed | Milliseconds |\n|---|---|---|---|---|")

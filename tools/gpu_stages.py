@@ -13,29 +13,30 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from gpuspk.constants import FRAME, RATE
-from gpuspk.models.activity import Activity
-from gpuspk.models.beams import Beams
+from gpuspk.models.array.activity import Activity
+from gpuspk.models.array.beams import Beams
+from gpuspk.models.array.room import Room
 from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.diarization.diarizer import Diarizer
 from gpuspk.models.diarization.segments import cut_segments
-from gpuspk.models.hearing import Hearing
-from gpuspk.models.particles import LEAD, LOOK, SPAN, TICKS, ParticleFilters
-from gpuspk.models.room import Room
 from gpuspk.models.segmentation.builtin import BuiltinSegmenter
 from gpuspk.models.segmentation.powerset import PowersetSegmenter
 from gpuspk.models.segmentation.segmenter import Segmentation, Segmenter, frame_total
+from gpuspk.models.segmentation.vad import SpeechDetector
 from gpuspk.models.speaker.builtin import BuiltinEmbedder
 from gpuspk.models.speaker.embedder import SEGMENT, Embedder
+from gpuspk.models.speaker.frames import Hearing
 from gpuspk.models.speaker.pretrained import CamPlusPlusEmbedder
 from gpuspk.models.spectra import Synthesis
-from gpuspk.models.speech import SpeechDetector
-from gpuspk.ops import beamform, decode, fusion, mixture
+from gpuspk.models.tracking.particles import LEAD, LOOK, SPAN, TICKS, ParticleFilters
+from gpuspk.ops import decode, mixture
+from gpuspk.ops.array import beamform, fusion
+from gpuspk.ops.array.spatial import SIZE
+from gpuspk.ops.laser.occupancy import BEARINGS, STEP, Body
 from gpuspk.ops.mfcc import MfccSettings, mfcc
-from gpuspk.ops.mixture_types import Mixtures
-from gpuspk.ops.mixture_update import adapt, maximize
-from gpuspk.ops.occupancy import BEARINGS, STEP, Body
-from gpuspk.ops.ragged import Ragged
-from gpuspk.ops.spatial import SIZE
+from gpuspk.ops.mixture.ragged import Ragged
+from gpuspk.ops.mixture.types import Mixtures
+from gpuspk.ops.mixture.update import adapt, maximize
 from gpuspk.ops.stft import analyse, sine_window
 from gpuspk.ops.tiles import tile_rows
 from gpuspk.settings.spatial import SpatialSettings

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from gpuspk.constants import RATE
 from gpuspk.io.audio import read_audio
-from gpuspk.io.references import load_reference
+from gpuspk.io.labels.references import load_reference
 from gpuspk.models.diarization.diarizer import Diarizer, segment_waves
 from gpuspk.models.diarization.segments import Segments, cut_segments
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation

@@ -24,14 +24,14 @@ from pydantic import TypeAdapter
 from gpuspk.batch.inputs import find_inputs
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
-from gpuspk.io.meeting import load_meeting
+from gpuspk.io.meeting.load import load_meeting
 from gpuspk.io.paths import is_meeting
 from gpuspk.pipelines.identify import identify
-from gpuspk.pipelines.score import Score, score_timeline
-from gpuspk.pipelines.score_frames import RATES, scored_name
-from gpuspk.pipelines.sweep import count_recording, find_labels
-from gpuspk.pipelines.sweep_tally import figures
-from gpuspk.pipelines.sweep_trials import PAPER_WEIGHTS, WEIGHTS, Trials, with_values
+from gpuspk.pipelines.score.errors import Score, score_timeline
+from gpuspk.pipelines.score.frames import RATES, scored_name
+from gpuspk.pipelines.sweep.search import count_recording, find_labels
+from gpuspk.pipelines.sweep.tally import figures
+from gpuspk.pipelines.sweep.trials import PAPER_WEIGHTS, WEIGHTS, Trials, with_values
 from gpuspk.report.sweep_plots import panels
 from gpuspk.settings import Settings
 

@@ -20,9 +20,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from gpuspk.constants import FRAME, RATE
 from gpuspk.io.paths import files_under, is_audio
-from gpuspk.models.activity import ActivityNetwork
-from gpuspk.models.room import Room
-from gpuspk.ops.spatial import HOP
+from gpuspk.models.array.activity import ActivityNetwork
+from gpuspk.models.array.room import Room
+from gpuspk.ops.array.spatial import HOP
 from gpuspk.settings.spatial import SpatialSettings
 
 log = logging.getLogger(__name__)

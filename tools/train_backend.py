@@ -18,7 +18,7 @@ from torch.nn.functional import normalize
 from gpuspk.constants import RATE
 from gpuspk.device import resolve_device
 from gpuspk.io.audio import read_audio
-from gpuspk.models.fitted import backend_file
+from gpuspk.models.calibration import backend_file
 from gpuspk.models.speaker.embedder import SEGMENT
 from gpuspk.models.speaker.pretrained import CamPlusPlusEmbedder
 from gpuspk.ops.filters import band_pass

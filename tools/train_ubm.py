@@ -8,11 +8,11 @@ from safetensors.torch import save_file
 from torch import Tensor
 from training import arguments, make_voices
 
-from gpuspk.models.em import train
-from gpuspk.models.hearing import cepstra
-from gpuspk.models.mixture_file import save_mixture
+from gpuspk.models.gmm.em import train
+from gpuspk.models.gmm.file import save_mixture
+from gpuspk.models.speaker.frames import cepstra
 from gpuspk.models.speaker.ubm import MIXTURE, VARIABILITY
-from gpuspk.ops.voices import adapted_shifts, voice_sums
+from gpuspk.ops.mixture.supervectors import adapted_shifts, voice_sums
 from gpuspk.settings.gmm import GmmSettings
 from gpuspk.settings.voice import FEATURES
 from gpuspk.simulation.augmentation import degrade

@@ -20,9 +20,9 @@ from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.meeting import load_meeting
+from gpuspk.io.meeting.load import load_meeting
 from gpuspk.io.paths import is_meeting
-from gpuspk.models.mixture_file import load_mixture
+from gpuspk.models.gmm.file import load_mixture
 from gpuspk.models.pretrained import settled
 from gpuspk.report.render import counted, span
 from gpuspk.settings import Settings

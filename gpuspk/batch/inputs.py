@@ -89,7 +89,7 @@ def _looks_like_meeting(path: Path) -> bool:
 def _describe(path: Path) -> Input:
     if not is_meeting(path):
         return Input(path, input_name(path))
-    from gpuspk.io.meeting import load_meeting
+    from gpuspk.io.meeting.load import load_meeting
 
     try:
         meeting = load_meeting(path)

@@ -14,7 +14,7 @@ from gpuspk.io.bank import Bank
 from gpuspk.io.paths import is_meeting
 from gpuspk.io.results import check_result_path, is_result
 from gpuspk.io.stamps import code_stamp, file_stamp, settings_stamp
-from gpuspk.io.transcripts import SUFFIXES, find_transcript
+from gpuspk.io.transcripts.naming import SUFFIXES, find_transcript
 from gpuspk.models.pretrained import BUILTIN, model_names, wanted_models
 from gpuspk.settings import DECISION_SIDE, EVIDENCE_SIDE, Settings
 

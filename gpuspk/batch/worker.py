@@ -15,10 +15,10 @@ from gpuspk.batch.inputs import BEAMS, Input
 from gpuspk.batch.plan import ALWAYS, Job, Run, check_nothing_is_overwritten
 from gpuspk.batch.records import Record, pack, save_record
 from gpuspk.errors import UserError
-from gpuspk.io.meeting import load_meeting
+from gpuspk.io.meeting.load import load_meeting
 from gpuspk.io.results import read_timeline, table_endings, write_results
 from gpuspk.io.timeline import Timeline
-from gpuspk.io.transcripts import Transcript, name_transcript, write_transcript
+from gpuspk.io.transcripts.naming import Transcript, name_transcript, write_transcript
 from gpuspk.models.pretrained import uses_pretrained
 from gpuspk.pipelines.identify import identify_many
 from gpuspk.report.page import write_report

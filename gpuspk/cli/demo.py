@@ -15,7 +15,7 @@ def command(settings: Settings, out: OutDir = Path("gpuspk-demo")) -> None:
     from gpuspk.io.results import read_timeline
     from gpuspk.models.pretrained import BUILTIN, settled, wanted_models
     from gpuspk.pipelines.demo import NAME, SEATS, prepare_demo
-    from gpuspk.pipelines.score import score
+    from gpuspk.pipelines.score.errors import score
 
     asked, settings = settings, settled(settings, fetch=False)
     bank, meeting = prepare_demo(out, settings)

@@ -37,7 +37,7 @@ def command(
     if not audio and not noise and not (photo and name):
         raise UserError("There is nothing to enrol. After the bank, give recordings or a folder of them.")
     from gpuspk.io.bank import Bank
-    from gpuspk.pipelines.enroll import enroll
+    from gpuspk.pipelines.enroll.people import enroll
 
     for person in enroll(Bank(bank, create=True), audio or [], name, photo, noise, rttm, voice, settings):
         if person.added:

@@ -43,7 +43,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Score results against labels: DER and identification error, in percent."""
-    from gpuspk.pipelines.score import score
+    from gpuspk.pipelines.score.errors import score
 
     figures = score(reference, hypothesis, uem, collar, skip_overlap).figures()
     if as_json:

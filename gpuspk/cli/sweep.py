@@ -37,7 +37,7 @@ def command(
     from gpuspk.batch.executor import executor
     from gpuspk.batch.inputs import find_inputs
     from gpuspk.io.bank import Bank
-    from gpuspk.pipelines.sweep import sweep
+    from gpuspk.pipelines.sweep.search import sweep
     from gpuspk.report.sweep_plots import plot_sweep
 
     found = find_inputs(inputs)

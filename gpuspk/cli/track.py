@@ -26,10 +26,10 @@ def command(
     """Follow people in laser scans, and draw a floor plan by which to check the scanners' poses."""
     if out.suffix.lower() != ".csv":
         raise UserError(f"{out} is to hold a table of tracks. Give -o a name that ends in .csv.")
-    from gpuspk.io.meeting import load_meeting
-    from gpuspk.io.tracks import write_tracks
-    from gpuspk.pipelines.track import track
-    from gpuspk.pipelines.track_survey import Survey
+    from gpuspk.io.meeting.load import load_meeting
+    from gpuspk.io.meeting.tracks import write_tracks
+    from gpuspk.pipelines.track.locate import track
+    from gpuspk.pipelines.track.survey import Survey
     from gpuspk.report.floorplan import write_floorplan
 
     loaded = load_meeting(meeting)

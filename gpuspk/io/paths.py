@@ -74,7 +74,7 @@ def input_name(path: Path) -> str:
     """NAME, after which an input's results are called. It never leads out of a folder."""
     if not is_meeting(path):
         return printable(path.stem) if path.stem.strip() else "_"
-    from gpuspk.io.meeting_file import read_meeting_file
+    from gpuspk.io.meeting.file import read_meeting_file
 
     return meeting_name(path, read_meeting_file(path).name)
 

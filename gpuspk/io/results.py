@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from gpuspk.errors import UserError
-from gpuspk.io.frames import frame_middles, frame_positions, write_frames
+from gpuspk.io.labels.frames import frame_middles, frame_positions, write_frames
+from gpuspk.io.labels.rttm import write_rttm
 from gpuspk.io.paths import read_text, write_text
-from gpuspk.io.rttm import write_rttm
 from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.settings import Settings
 
@@ -50,7 +50,7 @@ def write_results(timeline: Timeline, out_dir: str | PathLike, settings: Setting
     write_rttm(rttm, timeline.name, timeline.turns)
     written = [rttm]
     if timeline.tracks is not None:
-        from gpuspk.io.tracks import write_tracks
+        from gpuspk.io.meeting.tracks import write_tracks
 
         write_frames(frames, timeline)
         written.append(frames)
@@ -124,7 +124,7 @@ def _timeline(content: dict[str, Any], positions: bool) -> Timeline:
     if positions and (paths := content["positions"]) is not None:
         import torch
 
-        from gpuspk.io.tracks import Tracks
+        from gpuspk.io.meeting.tracks import Tracks
 
         middles = torch.from_numpy(frame_middles(duration))
         grid = torch.tensor([[point or (math.nan, math.nan) for point in own] for own in paths.values()])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gpuspk.io.tracks import Tracks
+    from gpuspk.io.meeting.tracks import Tracks
 
 
 @dataclass(frozen=True, order=True)

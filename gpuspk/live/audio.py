@@ -11,8 +11,8 @@ from torch import Tensor
 from gpuspk.constants import RATE
 from gpuspk.errors import UserError
 from gpuspk.io.audio import Resampler
-from gpuspk.io.cleaning import LOUDEST
-from gpuspk.models.speech import CHUNK, SpeechDetector
+from gpuspk.io.audio.cleaning import LOUDEST
+from gpuspk.models.segmentation.vad import CHUNK, SpeechDetector
 
 FORMATS = {"f32": ("<f4", 1), "s16": ("<i2", 32768)}  # sample type, full scale
 RATES = range(8_000, 192_001)

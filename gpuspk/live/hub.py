@@ -13,11 +13,11 @@ from torch import Tensor
 
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
-from gpuspk.io.manifest import Speaker
+from gpuspk.io.bank.manifest import Speaker
 from gpuspk.io.results import write_results
 from gpuspk.live.audio import Capture
 from gpuspk.live.meeting import LiveMeeting
-from gpuspk.pipelines.enroll import enroll_samples
+from gpuspk.pipelines.enroll.people import enroll_samples
 from gpuspk.settings import Settings
 
 LOOK_SECONDS = 3.0  # between looks at the bank, which another program may change during a meeting

@@ -7,11 +7,11 @@ from pathlib import Path
 import torch
 
 from gpuspk.constants import RATE
-from gpuspk.io.meeting import Meeting
+from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.paths import atomic
 from gpuspk.io.timeline import Timeline
-from gpuspk.ops.spatial import HOP
-from gpuspk.pipelines.array_spans import Spans
+from gpuspk.ops.array.spatial import HOP
+from gpuspk.pipelines.array.spans import Spans
 from gpuspk.settings import Settings
 
 

@@ -9,7 +9,7 @@ from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.paths import write_text
 from gpuspk.pipelines.demo_scene import VOICES, Actor, Scanner, Scene, ring, sentences, write_meeting
-from gpuspk.pipelines.enroll import enroll
+from gpuspk.pipelines.enroll.people import enroll
 from gpuspk.settings import Settings
 
 log = logging.getLogger(__name__)

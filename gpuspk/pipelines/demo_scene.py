@@ -12,13 +12,13 @@ from torch import Generator, Tensor
 
 from gpuspk.constants import RATE
 from gpuspk.io.audio import read_audio, write_audio
+from gpuspk.io.labels.rttm import write_rttm
+from gpuspk.io.meeting.tracks import Tracks, write_tracks
 from gpuspk.io.paths import write_text
-from gpuspk.io.rttm import write_rttm
 from gpuspk.io.tables import write_table
 from gpuspk.io.timeline import Turn
-from gpuspk.io.tracks import Tracks, write_tracks
-from gpuspk.ops.raycast import cast
-from gpuspk.ops.room import impulse_responses, reverberate
+from gpuspk.simulation.raycast import cast
+from gpuspk.simulation.shoebox import impulse_responses, reverberate
 
 VOICES = Path(__file__).parents[1] / "data" / "voices"
 NOISE = 0.004  # RMS of a fan at one metre; the voices have 0.08

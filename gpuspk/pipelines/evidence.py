@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from gpuspk.io.tracks import Tracks
+from gpuspk.io.meeting.tracks import Tracks
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,9 @@ from gpuspk.settings import DEFAULTS, Settings
 
 _METHODS = {  # by method, and by whether there are arrays
     ("default", False): "mono.decide",
-    ("default", True): "array_default",
-    ("paper", False): "live_paper",
-    ("paper", True): "array_paper",
+    ("default", True): "array.gather",
+    ("paper", False): "papers.live",
+    ("paper", True): "papers.array",
 }
 
 Names = Sequence[str] | None
@@ -66,7 +66,7 @@ def gather(bank: Bank, path: str | PathLike, settings: Settings = DEFAULTS, atte
     """The costly half of `identify`."""
     path = Path(path)
     if is_meeting(path):
-        from gpuspk.io.meeting import load_meeting
+        from gpuspk.io.meeting.load import load_meeting
 
         meeting = load_meeting(path)
         speakers = bank.select(meeting.attendees if attendees is None else attendees)

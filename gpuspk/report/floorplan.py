@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuspk.io.meeting import Meeting
+from gpuspk.io.meeting.load import Meeting
+from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.paths import atomic, printable
-from gpuspk.io.tracks import Tracks
-from gpuspk.ops.occupancy import BEARINGS, STEP
-from gpuspk.pipelines.track_survey import OPEN_METRES, Survey
+from gpuspk.ops.laser.occupancy import BEARINGS, STEP
+from gpuspk.pipelines.track.survey import OPEN_METRES, Survey
 
 SCANNER_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933", "#882255")
 MOMENTS = 40  # scans of each scanner that are drawn

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from gpuspk.constants import RATE
 from gpuspk.io.audio import open_audio
-from gpuspk.io.decoders import open_tracks
-from gpuspk.io.meeting import Meeting, load_meeting
+from gpuspk.io.audio.decoders import open_tracks
+from gpuspk.io.meeting.load import Meeting, load_meeting
 from gpuspk.io.paths import LISTEN_ENDING, atomic, is_meeting
 from gpuspk.report.render import relative_url
 

@@ -7,17 +7,17 @@ import torch
 
 from gpuspk.constants import FRAME, UNKNOWN
 from gpuspk.io.bank import Bank
-from gpuspk.io.meeting import load_meeting
+from gpuspk.io.meeting.load import load_meeting
+from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.names import is_unknown
 from gpuspk.io.paths import is_meeting
 from gpuspk.io.timeline import Timeline
-from gpuspk.io.tracks import Tracks
 from gpuspk.report.listening import recording
 from gpuspk.report.render import render, span, speakers
 from gpuspk.report.unknown import voice_card
 
 if TYPE_CHECKING:
-    from gpuspk.io.transcripts import Transcript
+    from gpuspk.io.transcripts.naming import Transcript
 
 PLAN_METRES = 0.1  # positions on the floor plan are rounded to this
 

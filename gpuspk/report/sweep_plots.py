@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from gpuspk.io.paths import atomic
-from gpuspk.pipelines.sweep import Sweep
-from gpuspk.pipelines.sweep_trials import WEIGHTS
+from gpuspk.pipelines.sweep.search import Sweep
+from gpuspk.pipelines.sweep.trials import WEIGHTS
 
 SHOWN = 20_000  # trials drawn as points
 

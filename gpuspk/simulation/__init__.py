@@ -1,0 +1,1 @@
+"""Simulated rooms, voices and conversations, for training and for the demo."""

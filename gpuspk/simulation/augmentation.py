@@ -1,7 +1,8 @@
 """Data augmentation: clean speech as it would come out of random rooms, noises, microphones and codecs.
 
 The rooms are statistical (direct sound, early reflections, a tail that decays at another rate in each band). They cover
-far more than the shoeboxes of `ops.room`, whose walls treat all frequencies alike. Nothing here uses recorded sound.
+far more than the shoeboxes of `simulation.shoebox`, whose walls treat all frequencies alike. Nothing here uses
+recorded sound.
 
 Random numbers are drawn on the generator's device, so a CPU generator gives the same audio on every device, and one on
 the waves' own device is fastest.

@@ -17,10 +17,10 @@ from gpuspk.cli.app import main
 from gpuspk.errors import UserError
 from gpuspk.io.audio import open_audio, write_audio
 from gpuspk.io.bank import Bank
+from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.paths import input_name, write_text
 from gpuspk.io.timeline import Timeline, Turn
-from gpuspk.io.tracks import Tracks
-from gpuspk.models.mixture_file import save_mixture
+from gpuspk.models.gmm.file import save_mixture
 from gpuspk.settings import Settings, Sizes, VoiceSettings
 from tests.archives import snapshot
 from tests.mixture_oracle import random_mixtures

@@ -4,7 +4,7 @@ import pytest
 
 from gpuspk.cli.app import main
 from gpuspk.io.bank import Bank
-from gpuspk.io.meeting import load_meeting
+from gpuspk.io.meeting.load import load_meeting
 from gpuspk.pipelines.identify import decide, gather, identify
 from gpuspk.settings import Settings
 

@@ -18,7 +18,7 @@ from gpuspk.cli.app import main
 from gpuspk.constants import RATE
 from gpuspk.io.audio import read_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.rttm import read_rttm
+from gpuspk.io.labels.rttm import read_rttm
 from gpuspk.pipelines.online import Listener
 from tests.live.serving import served
 

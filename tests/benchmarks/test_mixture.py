@@ -12,7 +12,7 @@ import pytest
 import torch
 from sklearn import mixture
 
-from gpuspk.models.mixture import GaussianMixture
+from gpuspk.models.gmm.gaussian_mixture import GaussianMixture
 from gpuspk.ops.mfcc import MfccSettings, mfcc
 from tests.benchmarks.conftest import best_seconds
 
@@ -30,7 +30,7 @@ KINDS = {
 }
 MEMORY = """
 import sys, numpy as np
-from gpuspk.models.mixture import GaussianMixture
+from gpuspk.models.gmm.gaussian_mixture import GaussianMixture
 frames = np.load(sys.argv[1])
 def kilobytes(name):
     return int(dict(line.split(":") for line in open("/proc/self/status"))[name].split()[0])

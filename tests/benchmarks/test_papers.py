@@ -16,20 +16,20 @@ from sklearn.mixture import GaussianMixture
 from gpuspk.constants import FRAME, RATE
 from gpuspk.io.audio import read_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.frames import frame_middles
-from gpuspk.io.meeting import load_meeting
-from gpuspk.io.references import load_reference
-from gpuspk.models.beams import LENGTH, SIZE, Beams
-from gpuspk.ops.beamform import covariance, noise_precision, steering
-from gpuspk.ops.fusion import array_weights
+from gpuspk.io.labels.frames import frame_middles
+from gpuspk.io.labels.references import load_reference
+from gpuspk.io.meeting.load import load_meeting
+from gpuspk.models.array.beams import LENGTH, SIZE, Beams
+from gpuspk.ops.array.beamform import covariance, noise_precision, steering
+from gpuspk.ops.array.fusion import array_weights
 from gpuspk.ops.stft import sine_window
-from gpuspk.pipelines.array_paper import FEATURES, speaker_models
 from gpuspk.pipelines.identify import identify
-from gpuspk.pipelines.rank_fusion import trial_states
-from gpuspk.pipelines.sweep_cache import cached_evidence
-from gpuspk.pipelines.sweep_decisions import count_trials
-from gpuspk.pipelines.sweep_tally import Tally
-from gpuspk.pipelines.sweep_trials import WEIGHTS, make_trials
+from gpuspk.pipelines.papers.array import FEATURES, speaker_models
+from gpuspk.pipelines.papers.rank_fusion import trial_states
+from gpuspk.pipelines.sweep.cache import cached_evidence
+from gpuspk.pipelines.sweep.decisions import count_trials
+from gpuspk.pipelines.sweep.tally import Tally
+from gpuspk.pipelines.sweep.trials import WEIGHTS, make_trials
 from gpuspk.settings import GmmSettings, Settings
 from tests.fusion_oracle import all_configurations, fuse_one_trial, summed_scores
 from tests.whole_stft import stft

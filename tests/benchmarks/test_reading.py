@@ -11,10 +11,10 @@ import soxr
 
 from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.references import load_reference
-from gpuspk.pipelines.enroll import enroll
+from gpuspk.io.labels.references import load_reference
+from gpuspk.pipelines.enroll.people import enroll
 from gpuspk.pipelines.identify import identify
-from gpuspk.pipelines.score import score_timeline
+from gpuspk.pipelines.score.errors import score_timeline
 from tests.io.media import encode, noise, save, tone
 
 TABLE = "Reading audio"

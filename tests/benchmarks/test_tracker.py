@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpuspk.io.meeting import load_meeting
-from gpuspk.io.tracks import read_tracks
-from gpuspk.pipelines.track import track
+from gpuspk.io.meeting.load import load_meeting
+from gpuspk.io.meeting.tracks import read_tracks
+from gpuspk.pipelines.track.locate import track
 from gpuspk.settings import Settings
 from tests.walkers import grade
 
 TABLE = "Archives"
 SETTINGS = Settings(device="cpu")
 CHILD = """import sys, time
-from gpuspk.io.meeting import load_meeting
-from gpuspk.pipelines.track import Settings, track
+from gpuspk.io.meeting.load import load_meeting
+from gpuspk.pipelines.track.locate import Settings, track
 start = time.perf_counter()
 track(load_meeting(sys.argv[1]), Settings(device="cpu"))
 print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""

@@ -11,9 +11,9 @@ from PIL import Image
 from gpuspk.cli.app import main
 from gpuspk.io.audio import read_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.frames import seconds_within
+from gpuspk.io.labels.frames import seconds_within
+from gpuspk.io.labels.rttm import read_rttm
 from gpuspk.io.results import read_timeline
-from gpuspk.io.rttm import read_rttm
 from tests.archives import VOICES
 from tests.io.media import encode, noise, save
 

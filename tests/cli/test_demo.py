@@ -3,7 +3,7 @@ import socket
 
 from gpuspk.cli.app import main
 from gpuspk.io.bank import Bank
-from gpuspk.io.rttm import read_rttm
+from gpuspk.io.labels.rttm import read_rttm
 from gpuspk.pipelines.demo_scene import VOICES
 
 

@@ -1,7 +1,7 @@
 from PIL import Image
 
 from gpuspk.cli.app import main
-from gpuspk.io.tracks import read_tracks
+from gpuspk.io.meeting.tracks import read_tracks
 from gpuspk.pipelines.demo_scene import Scene, write_meeting
 from tests.walkers import CORNERS, grade, walker
 

@@ -8,9 +8,9 @@ import torch
 from hypothesis import given
 
 from gpuspk.errors import UserError
+from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.results import read_timeline, write_results
 from gpuspk.io.timeline import Timeline, Turn
-from gpuspk.io.tracks import Tracks
 from gpuspk.settings import Settings
 from tests.io.edits import edited
 

@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 
 from gpuspk.io.bank import Bank
 from gpuspk.live.app import create_app
-from gpuspk.pipelines.enroll import enroll_samples
+from gpuspk.pipelines.enroll.people import enroll_samples
 from gpuspk.settings import Settings
 from gpuspk.settings.live import LiveSettings
 from tests.live.serving import in_a_room, voice

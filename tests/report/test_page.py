@@ -12,9 +12,9 @@ from playwright.sync_api import expect
 from gpuspk.constants import RATE
 from gpuspk.io.audio import write_audio
 from gpuspk.io.bank import Bank
+from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.timeline import Timeline, Turn
-from gpuspk.io.tracks import Tracks
-from gpuspk.io.transcripts import name_transcript
+from gpuspk.io.transcripts.naming import name_transcript
 from gpuspk.report.index import MeetingRow, RecurringVoice, write_index
 from gpuspk.report.page import write_report
 from tests.browser import chromium, click_lane, overflows, tab

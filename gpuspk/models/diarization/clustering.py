@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from gpuspk.models.fitted import EmbedderCalibration, weighted
+from gpuspk.models.calibration import EmbedderCalibration, weighted
 from gpuspk.models.speaker.scoring import Voices, reliability
 from gpuspk.ops.tiles import product
 

@@ -12,7 +12,7 @@ from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.speaker.embedder import GRAIN, Embedder
 from gpuspk.models.speaker.scoring import Voices
 from gpuspk.models.speaker.ubm import Ubm
-from gpuspk.ops.voices import grouped
+from gpuspk.ops.mixture.supervectors import grouped
 
 SEGMENT = 3 * GRAIN  # samples at which a segment ends, if no pause ends it sooner
 WINDOW = 40  # segments that are clustered

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gpuspk.models.calibration import SegmenterCalibration, weighted
 from gpuspk.models.diarization.segments import solo_chance
-from gpuspk.models.fitted import SegmenterCalibration, weighted
 from gpuspk.models.segmentation.segmenter import Segmentation
 from gpuspk.ops.sliding import crossfade, half_overlapping, smooth
 from gpuspk.ops.tiles import product

@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
-from gpuspk.models.fitted import SegmenterCalibration, load_calibration
+from gpuspk.models.calibration import SegmenterCalibration, load_calibration
 from gpuspk.models.pretrained import BUILTIN
 from gpuspk.models.segmentation.frames import FrameNetwork
 from gpuspk.models.segmentation.levelling import amplified, faint_gains, near_faint_talker
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation, over_windows
-from gpuspk.models.speech import HOP, speech_odds
+from gpuspk.models.segmentation.vad import HOP, speech_odds
 from gpuspk.models.tdnn import relative_banks, shipped
 from gpuspk.ops.filters import band_pass
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gpuspk.constants import RATE
-from gpuspk.models.fitted import SegmenterCalibration, load_calibration
+from gpuspk.models.calibration import SegmenterCalibration, load_calibration
 from gpuspk.models.pretrained import SEGMENTATION, model_file
 from gpuspk.models.segmentation.builtin import BuiltinSegmenter
 from gpuspk.models.segmentation.pyannet import HOP, POWERSET, REACH, PyanNet

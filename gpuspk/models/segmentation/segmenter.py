@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from gpuspk.constants import RATE
-from gpuspk.models.fitted import SegmenterCalibration
+from gpuspk.models.calibration import SegmenterCalibration
 from gpuspk.ops.precision import exact_float32
 from gpuspk.ops.threads import each
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from gpuspk.models.hearing import cepstra
 from gpuspk.models.pretrained import BUILTIN
 from gpuspk.models.speaker.embedder import in_batches
+from gpuspk.models.speaker.frames import cepstra
 from gpuspk.models.speaker.scoring import Scoring
 from gpuspk.models.speaker.ubm import load_ubm
 from gpuspk.models.speaker.xvector import SIZE, XVector

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from gpuspk.models.fitted import backend_file
+from gpuspk.models.calibration import backend_file
 from gpuspk.models.pretrained import CAMPPLUS, model_file
 from gpuspk.models.speaker.campplus import CamPlusPlus
 from gpuspk.models.speaker.embedder import in_batches

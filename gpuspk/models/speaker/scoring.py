@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot, pad
 
-from gpuspk.models.fitted import EmbedderCalibration, backend_file, load_calibration, weighted
+from gpuspk.models.calibration import EmbedderCalibration, backend_file, load_calibration, weighted
 from gpuspk.ops.tiles import product
 
 NEAREST = 30  # voices of the cohort by which a score is normalised

@@ -1,6 +1,6 @@
 """The universal background model (Reynolds, Quatieri and Dunn, 2000): what voices in general sound like.
 
-All that is kept of a stretch of speech is its *sums*, the Baum-Welch statistics of `ops.voices`, which add up.
+All that is kept of a stretch of speech is its *sums*, the Baum-Welch statistics, which add up.
 """
 
 import hashlib
@@ -12,11 +12,11 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from gpuspk.errors import UserError
-from gpuspk.models.mixture_file import load_mixture
+from gpuspk.models.gmm.file import load_mixture
 from gpuspk.models.tdnn import SHIPPED
 from gpuspk.ops.mixture import component_scores
-from gpuspk.ops.mixture_types import Mixtures
-from gpuspk.ops.voices import adapted_shifts, gradients, voice_sums, whiten, whitening
+from gpuspk.ops.mixture.supervectors import adapted_shifts, gradients, voice_sums, whiten, whitening
+from gpuspk.ops.mixture.types import Mixtures
 from gpuspk.settings.voice import FEATURES
 
 MIXTURE, VARIABILITY = "ubm.safetensors", "ubm-variability.safetensors"

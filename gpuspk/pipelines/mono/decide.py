@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gpuspk.io.names import is_unknown
 from gpuspk.io.timeline import Timeline, Turn
-from gpuspk.models.fitted import weighted
+from gpuspk.models.calibration import weighted
 from gpuspk.ops.decode import bridge
 from gpuspk.pipelines.evidence import Evidence
 from gpuspk.pipelines.naming import name_voices

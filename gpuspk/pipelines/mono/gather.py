@@ -12,11 +12,11 @@ from gpuspk.device import ahead, resolve_device, upload
 from gpuspk.errors import UserError
 from gpuspk.io.audio import Audio, open_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.manifest import Speaker
+from gpuspk.io.bank.manifest import Speaker
 from gpuspk.io.paths import input_name
 from gpuspk.models.diarization.diarizer import Diarization, Diarizer
 from gpuspk.models.segmentation.segmenter import STEP, frame_total
-from gpuspk.pipelines.enrolled import enrolled_voices
+from gpuspk.pipelines.enroll.voices import enrolled_voices
 from gpuspk.pipelines.evidence import Evidence
 from gpuspk.pipelines.naming import contested
 from gpuspk.pipelines.stages import load_diarizer

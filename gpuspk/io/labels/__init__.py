@@ -1,0 +1,1 @@
+"""Who talks when, in RTTM, UEM and tables of frames."""

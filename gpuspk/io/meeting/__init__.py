@@ -1,0 +1,1 @@
+"""Meeting files and what they name: arrays, laser scans, tracks and seats."""

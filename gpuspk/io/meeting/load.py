@@ -1,0 +1,161 @@
+"""A meeting: its arrays, their audio on one clock, and where positions come from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from gpuspk.errors import UserError
+from gpuspk.io.audio import Audio, in_step
+from gpuspk.io.meeting.tracks import Tracks, read_tracks
+from gpuspk.io.meeting.units import HEIGHT_METRES, IN_METRES, ROOM_METRES
+from gpuspk.io.paths import meeting_name
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """Microphones that are beamformed together."""
+
+    name: str
+    microphones: Tensor  # (M, 3)
+    beamformer: str  # lcmv or ds
+    offset: float  # the meeting time of the first sample
+    paths: tuple[Path, ...]
+    channels: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Laser:
+    """One scanner and its pose in the room."""
+
+    scans: Path
+    topic: str | None
+    position: tuple[float, float]
+    heading_degrees: float
+    empty_room: Path | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Meeting:
+    """A meeting file, checked. The files that it names are opened when they are first needed."""
+
+    name: str
+    path: Path
+    arrays: tuple[Array, ...]
+    attendees: tuple[str, ...] | None = None
+    tracks: Path | None = None
+    seats: tuple[tuple[float, ...], ...] | None = None  # each (x, y) or (x, y, z)
+    lasers: tuple[Laser, ...] = ()
+    area: tuple[tuple[float, float], ...] | None = None  # the corners of a polygon
+    epoch: float | None = None
+
+    def files(self) -> list[Path]:
+        """Every file that the meeting names, once."""
+        audio = [path for array in self.arrays for path in array.paths]
+        scans = [path for laser in self.lasers for path in (laser.scans, laser.empty_room)]
+        return [path for path in dict.fromkeys([*audio, self.tracks, *scans]) if path]
+
+    @cached_property
+    def audio(self) -> tuple[Audio, ...]:
+        """Each array's audio, with one channel per microphone."""
+        if not self.arrays:
+            raise UserError(f"{self.path} has no `arrays`. List each with its `audio` and `microphones`.")
+        opened = []
+        for array in self.arrays:
+            try:
+                opened.append(audio := Audio(array.paths, array.channels))
+            except UserError as error:
+                raise UserError(f"{self.path}, array {array.name}: {error}") from None
+            if audio.channels != len(array.microphones):
+                raise UserError(
+                    f"{self.path}, array {array.name}: {len(array.microphones)} `microphones` are listed, but "
+                    f"{'`channels` picks' if array.channels else array.paths[0].name + ' gives'} {audio.channels} "
+                    "channels. List one position per channel, or pick the microphones' with `channels: [...]`."
+                )
+        return tuple(opened)
+
+    @property
+    def seconds(self) -> float:
+        """The meeting time at which the last array ends, by the files' headers."""
+        return max(0.0, *(array.offset + audio.seconds for array, audio in zip(self.arrays, self.audio, strict=True)))
+
+    @property
+    def notes(self) -> list[str]:
+        """What had to be repaired in the audio; complete once it has been read."""
+        return [*dict.fromkeys(note for audio in self.audio for note in audio.notes)]
+
+    def blocks(self, seconds: float) -> Iterator[list[Tensor]]:
+        """One (M, n) block per array, from meeting time 0. An array is silent before it starts and after it ends."""
+        pairs = zip(self.arrays, self.audio, strict=True)
+        streams = [map(Tensor.numpy, audio.blocks(seconds, array.offset)) for array, audio in pairs]
+        return ([*map(torch.from_numpy, blocks)] for blocks in in_step(streams, [a.channels for a in self.audio]))
+
+    def given_tracks(self) -> Tracks:
+        """The positions of `tracks` or `seats`, checked against the room and the time of the audio."""
+        if self.seats:
+            return Tracks.from_seats(self.seats)
+        if not self.tracks:
+            raise UserError(f"{self.path} does not say where people are. Add `seats`, `tracks` or `lasers`.")
+        tracks = read_tracks(self.tracks)
+        first, last = float(tracks.times.min()), float(tracks.times.max())
+        start = max(0.0, min(array.offset for array in self.arrays))
+        if self.seconds > start and (last + tracks.margin <= start or first - tracks.margin >= self.seconds):
+            raise UserError(
+                f"{self.tracks} runs from {first:g} to {last:g} s, and the audio of {self.path} from {start:g} to "
+                f"{self.seconds:g} s: they do not overlap. Count times in seconds from the start of the audio, "
+                "or give the arrays an `offset`."
+            )
+        distance = (tracks.positions[:, :2] - self.arrays[0].microphones[0, :2]).norm(dim=1).median()
+        height = tracks.positions[:, 2].abs().nanmedian()
+        if distance > ROOM_METRES or height > HEIGHT_METRES:
+            where = f"{height:.4g} m high" if height > HEIGHT_METRES else f"{distance:.4g} m from the microphones"
+            raise UserError(f"{self.tracks} puts people {where}. {IN_METRES}.")
+        return tracks
+
+
+def load_meeting(path: str | PathLike) -> Meeting:
+    """Read a meeting file. Its paths count from its folder, and may be written with backslashes."""
+    from gpuspk.io.meeting.file import read_meeting_file
+
+    path = Path(path)
+    given = read_meeting_file(path)
+
+    def beside(name: str) -> Path:
+        return path.parent / (Path.home() / name[2:] if name.startswith("~/") else name.replace("\\", "/"))
+
+    arrays = tuple(
+        Array(
+            array.name or str(index + 1),
+            torch.tensor(array.microphones),
+            array.beamformer or ("ds" if index else "lcmv"),
+            array.offset,
+            tuple(map(beside, array.audio)),
+            None if array.channels is None else tuple(array.channels),
+        )
+        for index, array in enumerate(given.arrays)
+    )
+    lasers = tuple(
+        Laser(
+            beside(laser.scans),
+            laser.topic,
+            (laser.position[0], laser.position[1]),
+            laser.heading_degrees,
+            beside(laser.empty_room) if laser.empty_room else None,
+        )
+        for laser in given.lasers
+    )
+    return Meeting(
+        meeting_name(path, given.name),
+        path,
+        arrays,
+        tuple(given.attendees) if given.attendees else None,
+        beside(given.tracks) if given.tracks else None,
+        tuple(map(tuple, given.seats)) if given.seats else None,
+        lasers,
+        tuple((corner[0], corner[1]) for corner in given.area) if given.area else None,
+        given.epoch,
+    )

@@ -1,0 +1,1 @@
+"""Transcripts that another program made."""

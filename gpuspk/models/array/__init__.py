@@ -1,0 +1,1 @@
+"""What microphone arrays make of a meeting: beams, the places of mouths, and who talks."""

@@ -1,0 +1,74 @@
+"""One array's part in the default method: its spectra, its faulty microphones, its search for mouths and its beams."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from gpuspk.constants import RATE
+from gpuspk.device import upload
+from gpuspk.ops.array import spatial
+from gpuspk.ops.array.beamform import beamform, steering
+from gpuspk.ops.array.faults import FAULTS, faults
+from gpuspk.ops.array.spatial import GROUPS, HOP, HOPS, SIZE, WIDTH
+from gpuspk.ops.array.srp import direct_sound, pairs_of
+from gpuspk.ops.stft import sine_window
+
+SEARCHED = slice(5, 60)  # the groups in which mouths are looked for: 500 to 6000 Hz
+LITTLE = 0.05  # the mean trust below which a chunk counts for less
+LONG_WAVES = slice(5, 16)  # the bins in which neighbouring microphones must agree: 125 to 400 Hz
+
+
+class Ear:
+    """`hear` takes some spans of audio, all of one length; the other methods work on those last heard."""
+
+    def __init__(self, microphones: Tensor) -> None:
+        self.microphones, mics, device = microphones, len(microphones), microphones.device
+        self.faulty = torch.zeros(len(FAULTS), mics, device=device)  # seconds for which each was left out
+        self.heard = torch.zeros((), device=device)  # seconds in which the array was not silent
+        self._window = sine_window(SIZE, device)
+        self._frequencies = (torch.arange(GROUPS, device=device) * WIDTH + (WIDTH - 1) / 2) * (RATE / SIZE)
+        self._echo = spatial.diffuse(microphones, self._frequencies)
+        self._pairs = pairs_of(microphones, self._frequencies[SEARCHED])
+        self._tail = torch.zeros(mics, HOP, device=device)
+
+    def hear(self, samples: Tensor, spans: int) -> None:
+        """From (mics, whole chunks) samples, keep each bin's `energy` and its vector z at unit mean power."""
+        joined = torch.cat([self._tail, upload(samples, self._tail.device)], 1)
+        self._tail = joined[:, -HOP:].clone()
+        spectra = torch.fft.rfft(joined.unfold(1, SIZE, HOP) * self._window)
+        power = spatial.power(spectra).unflatten(1, (spans, -1)).transpose(0, 1)  # (spans, mics, frames, bins)
+        levels = power.unflatten(2, (-1, HOPS)).sum(3)[..., :-1].unflatten(3, (16, -1)).sum(4)
+        found = faults(levels, spectra[..., LONG_WAVES].reshape(len(spectra), spans, -1).transpose(0, 1))
+        self._live = live = ~found.any(0)
+        working = live.sum(1, keepdim=True)
+        self._sounding = (levels.amax((1, 3)) > 0) & (working > 1)  # (spans, chunks)
+        self.faulty += found.sum(1) * (samples.shape[1] / spans / RATE)
+        self.heard += self._sounding.sum() * (HOPS * HOP / RATE)
+        energy = ((live / working.clamp_min(1))[:, None] @ power.flatten(2)).view(1, *spectra.shape[1:])
+        energy = energy + 1e-7 * energy.mean(2, keepdim=True) + 1e-20  # a band that was filtered away has no direction
+        torch.view_as_real(spectra).flatten(2).mul_(energy.rsqrt().repeat_interleave(2, 2))
+        self._z = spatial.snapshots(spectra[..., :-1]).unflatten(0, (spans, -1))
+        self.energy = spatial.snapshots(energy[..., :-1])
+
+    def search(self, points: Tensor, trust: Tensor) -> tuple[Tensor, Tensor]:
+        """`direct_sound` at `Mouths.candidates`, weighted by how near this array is to each person.
+
+        `trust` (chunks, GROUPS, 1, snapshots) weighs the bins. Where it is missing, the sound counts as echo.
+        """
+        z, trust, echo = self._z[:, :, SEARCHED], trust[:, SEARCHED], self._echo[SEARCHED]
+        trust = (trust / ((trust.mean((1, 3), keepdim=True) + LITTLE) * z.shape[4])).unflatten(0, z.shape[:2])
+        covariances = (z * trust) @ z.mH + (1 - trust.sum(4, keepdim=True)) * echo
+        places = points.nan_to_num().flatten(1, 2)
+        fit = direct_sound(covariances, echo, self._live, self.microphones, self._pairs, places)
+        product, norm = (part.unflatten(1, points.shape[1:3]) for part in fit)
+        weight, sounding = spatial.direct_share(points.mean(2), self.microphones), self._sounding[:, None, None]
+        weight = pad(weight[:, :-1], (0, 1), value=1.0)[..., None, None] * sounding.any(3, keepdim=True)
+        return product * (weight * sounding), norm * weight
+
+    def steer(self, mouths: Tensor) -> tuple[Tensor, ...]:
+        """`listeners` at `mouths` (chunks, people, 3), with the beams wᴴz in place of their weights."""
+        vectors = steering(mouths, self.microphones, self._frequencies).unflatten(0, self._z.shape[:2])
+        weights, gain, passed = spatial.listeners(vectors, self._echo, self._live)
+        sounding = self._sounding[..., None, None]
+        parts = beamform(self._z, weights), gain * sounding, passed.where(sounding, 1)
+        return tuple(part.flatten(0, 1) for part in parts)

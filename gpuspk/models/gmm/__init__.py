@@ -1,0 +1,1 @@
+"""Gaussian mixture models: EM, the estimator and its file."""

@@ -1,0 +1,1 @@
+"""The people tracker: particle filters, and the linking of their tracklets."""

@@ -1,0 +1,1 @@
+"""Microphone arrays: beamforming, SRP-PHAT, spatial cues and rank fusion."""

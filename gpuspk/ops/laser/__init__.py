@@ -1,0 +1,1 @@
+"""Laser scans: background subtraction, and how well a body explains a scan."""

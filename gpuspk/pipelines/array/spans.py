@@ -1,0 +1,143 @@
+"""One pass through a meeting's audio, with beams on whoever is present."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from gpuspk.constants import FRAME, RATE
+from gpuspk.device import ahead, resolve_device, upload
+from gpuspk.errors import UserError
+from gpuspk.io.meeting.load import Meeting
+from gpuspk.io.meeting.tracks import Tracks
+from gpuspk.models.array.room import Heard, Room
+from gpuspk.models.spectra import Synthesis
+from gpuspk.ops.array.faults import FAULTS
+from gpuspk.ops.array.spatial import HOP, HOPS, SIZE
+from gpuspk.settings import Settings
+
+log = logging.getLogger(__name__)
+
+MOST_PRESENT = 64  # people
+PART = 24  # microphones: a larger array is heard as interleaved parts, so that cost stays linear in its size
+NOTED_SECONDS = 5.0  # a shorter gap, or time in line with a talker, is not reported
+LOW_METRES, TABLE_METRES = 0.3, 0.75  # microphones that are all this low lie on a table from which heights count
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some seconds of every slot. People who are never present together may follow one another in a slot."""
+
+    samples: int  # of the meeting; the last span is padded beyond them
+    owners: Tensor  # (slots,) indices of people; any valid index for an empty slot
+    heard: Heard
+    streams: Tensor  # (slots, frames * HOP), one hop late
+
+
+def assign_slots(tracks: Tracks, gap: float) -> Tensor:
+    """Each person's slot, (people,): the fewest slots in which people lie more than `gap` seconds apart."""
+    times = tracks.times.new_zeros(len(tracks.people))
+    first, last = (
+        times.scatter_reduce(0, tracks.person, tracks.times, end, include_self=False) for end in ("amin", "amax")
+    )
+    slots = torch.zeros(len(times), dtype=torch.long)
+    free_from: list[float] = []
+    for person in first.argsort(stable=True).tolist():
+        slots[person] = slot = next((k for k, time in enumerate(free_from) if time < first[person]), len(free_from))
+        free_from[slot : slot + 1] = [float(last[person]) + gap + 2 * tracks.margin]
+    return slots
+
+
+class Spans:
+    """Iterate once. As many spans are heard together as fit `sizes.array_block_seconds`, and at least one."""
+
+    def __init__(self, meeting: Meeting, tracks: Tracks, settings: Settings) -> None:
+        self._meeting, self._tracks, self._settings = meeting, tracks, settings.spatial
+        self.device = resolve_device(settings.device)
+        self._together = max(1, int(settings.sizes.array_block_seconds / settings.spatial.span_seconds))
+        self._parts = [
+            (index, slice(part, None, parts))
+            for index, array in enumerate(meeting.arrays)
+            if (array.microphones - array.microphones[0]).any() and (parts := -(-len(array.microphones) // PART))
+            for part in range(parts)
+        ]
+        if not self._parts:
+            raise UserError(
+                f"{meeting.path}: no array has `microphones` at two or more places, so no direction can be heard. "
+                "List the files of one recorder as one array's `audio`, or give the recording itself as the input."
+            )
+        self._slot = assign_slots(tracks, 2 * self._settings.span_seconds)
+        self.slots = max(self._slot.tolist(), default=0) + 1
+        if self.slots > MOST_PRESENT:
+            raise UserError(
+                f"{meeting.path} has {self.slots} people present at about one time, and the limit is {MOST_PRESENT}. "
+                "List only the seats in use, give each person one label, or confine the lasers with `area`."
+            )
+        microphones = [meeting.arrays[index].microphones[part].to(self.device) for index, part in self._parts]
+        self._seconds, self._hidden = 0.0, torch.zeros(max(len(tracks.people), 1), device=self.device)
+        self._on_table = bool(torch.cat(microphones)[:, 2].abs().max() < LOW_METRES)
+        self._room = Room(
+            microphones, self.slots, self._settings.seat_reach if meeting.seats else self._settings.track_reach
+        )
+
+    def __iter__(self) -> Iterator[Span]:
+        synthesis, owners = Synthesis(SIZE, self.device), torch.zeros(self.slots, dtype=torch.long)
+        for blocks, spans, samples in ahead(self._blocks()):
+            chunks = blocks[0].shape[1] // (spans * HOP * HOPS)
+            positions = self._tracks.at(self._seconds + (torch.arange(spans * chunks).double() + 0.5) * FRAME)
+            positions[..., 2].nan_to_num_(self._settings.mouth_height - TABLE_METRES * self._on_table)
+            places, seated = torch.full((spans, chunks, self.slots, 3), torch.nan), []
+            for own, found in zip(places, positions.split(chunks), strict=True):
+                here = found[..., 0].isfinite().any(0).nonzero()[:, 0]
+                seated.append(owners := owners.index_put((self._slot[here],), here))
+                own.index_copy_(1, self._slot[here], found[:, here])
+            all_heard = self._room.hear(
+                [blocks[index][part] for index, part in self._parts], upload(places, self.device)
+            )
+            for heard, people in zip(all_heard, upload(torch.stack(seated), self.device), strict=True):
+                streams = pad(synthesis.push(heard.spectra), (0 if self._seconds else HOP, 0))
+                self._hidden.index_add_(0, people, FRAME * (heard.hidden & heard.present[:-1, ::HOPS].T).sum(0))
+                yield Span(samples, people, heard, streams)
+                self._seconds += samples / RATE
+
+    def _blocks(self) -> Iterator[tuple[list[Tensor], int, int]]:
+        """Each array's samples, how many spans they make, and the samples in each. A shorter last span comes alone."""
+        length = round(self._settings.span_seconds * RATE)
+        for blocks in self._meeting.blocks(self._together * self._settings.span_seconds):
+            spans, rest = divmod(blocks[0].shape[1], length)
+            if spans:
+                yield [block[:, : spans * length] for block in blocks], spans, length
+            if rest:
+                yield [pad(block[:, -rest:], (0, -rest % (HOP * HOPS))) for block in blocks], 1, rest
+
+    def notes(self) -> list[str]:
+        """What was left out or assumed; complete after the pass."""
+        notes, arrays = [], self._meeting.arrays
+        for index in sorted(set(range(len(arrays))) - {index for index, _ in self._parts}):
+            notes.append(f"Array {arrays[index].name} was left out: its microphones are all at one place.")
+        for (index, part), ear in zip(self._parts, self._room.ears, strict=True):
+            array = arrays[index]
+            channels = (array.channels or range(len(array.microphones)))[part]
+            if not ear.heard:
+                notes.append(f"Array {array.name} was left out: fewer than two of its microphones heard anything.")
+            elif (lost := self._seconds - float(ear.heard)) > NOTED_SECONDS:
+                notes.append(f"Array {array.name} has no sound for {lost:.0f} s of the meeting.")
+            notes += [
+                f"Array {array.name}: channel {channels[mic]} (from 0) was {FAULTS[fault]}, "
+                f"and was left out for {ear.faulty[fault, mic]:.0f} s."
+                for fault, mic in ear.faulty.nonzero().tolist()
+            ]
+        notes += [
+            f"For {seconds:.0f} s no array could tell person {person} from a talker in line with them, so turns there "
+            "may be misplaced. An array between the two would help."
+            for person, seconds in zip(self._tracks.people, self._hidden.tolist(), strict=False)
+            if seconds > NOTED_SECONDS
+        ]
+        if self._on_table and self._tracks.positions[:, 2].isnan().any():
+            notes.append(f"All microphones are near z = 0, which was taken to be a table {TABLE_METRES} m high.")
+        for note in (notes := list(dict.fromkeys(notes))):
+            log.warning("%s: %s", self._meeting.path, note)
+        return notes

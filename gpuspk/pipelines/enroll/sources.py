@@ -1,0 +1,176 @@
+"""Find each person's audio: in recordings of them alone, or in labelled recordings of meetings."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gpuspk.constants import RATE
+from gpuspk.errors import UserError
+from gpuspk.io.audio import open_audio
+from gpuspk.io.bank import Bank
+from gpuspk.io.enrolment import find_enrolments, find_photo
+from gpuspk.io.labels.references import Reference, file_id, key_under, load_references, match_references
+from gpuspk.io.names import is_unknown, name_key, suggestion
+from gpuspk.io.paths import files_under, input_name, is_audio, is_meeting
+from gpuspk.io.timeline import Turn
+from gpuspk.io.transcripts.naming import read_labels
+
+log = logging.getLogger(__name__)
+
+LONGEST_MINUTES = 60  # of a recording that is enrolled whole
+LABELLED_SECONDS = 180.0  # the most that is taken of one person from one labelled recording
+MARGIN = 0.1  # seconds that solo speech keeps from anyone else's
+BLOCK = 10.0  # seconds
+CAPTIONS = (".vtt", ".srt")
+
+
+class Source(NamedTuple):
+    """Audio of one person. It is read when needed, so that a large folder fits in memory."""
+
+    name: str
+    origin: str
+    read: Callable[[], Tensor]
+    photo: Path | bytes | None = None
+
+
+def read_clip(path: Path) -> Tensor:
+    """A whole recording (samples)."""
+    if is_meeting(path):
+        raise UserError(f"{path} is a meeting file. To enrol from it, give its labels with --rttm.")
+    blocks = []
+    for block in (audio := open_audio(path)).mono_blocks(60):
+        blocks.append(block)
+        if max(audio.seconds / 60, len(blocks)) > LONGEST_MINUTES:
+            raise UserError(
+                f"{path} is over {LONGEST_MINUTES} minutes long. Cut a part, or give its labels with --rttm."
+            )
+    if not blocks:
+        raise UserError(f"{path} holds no audio. Record it again, or leave it out.")
+    return torch.cat(blocks)
+
+
+def plain_sources(paths: Sequence[Path], name: str | None) -> list[Source]:
+    """Each file, and each file or subfolder of a folder, is one person, unless `name` says that all are."""
+    sources = []
+    for path in paths:
+        found = [(e.name, e.audio, e.photo) for e in find_enrolments(path)] if path.is_dir() else []
+        for own, files, photo in found or [(path.stem, (path,), None)]:
+            photo = find_photo(path) if name is not None or not found else photo
+            called = own if name is None else name
+            sources += [Source(called, str(file), partial(read_clip, file), photo) for file in files]
+    return sources
+
+
+def labelled_sources(
+    bank: Bank, paths: Sequence[Path], labels: Path, voice: str | None, name: str | None
+) -> list[Source]:
+    """The solo speech of every named speaker, or only of `voice`, who is then called `name`."""
+    if name is not None and voice is None:
+        raise UserError("With --rttm the labels give the names. To enrol one label under --name, pick it with --voice.")
+    if voice and name is None and is_unknown(voice):
+        raise UserError(f"Say who {voice} is with --name.")
+    recordings = _recordings(paths)
+    if voice and is_unknown(voice) and len(recordings) > 1:
+        raise UserError(f"{voice} is another person in each recording. Give one recording at a time.")
+    sources, seen = [], set()
+    for path, turns in _labelled(recordings, labels, asked=set(paths)):
+        seen |= (speakers := {turn.speaker for turn in turns})
+        wanted = [s for s in sorted(speakers) if (name_key(s) == name_key(voice) if voice else not is_unknown(s))]
+        for label, samples in zip(wanted, _cut(path, [solo_spans(turns, label) for label in wanted]), strict=True):
+            called = name if name is not None else known.name if (known := bank.find(label)) else label
+            if len(samples):
+                sources.append(Source(called, f"{path} ({label})", samples.contiguous))
+    if not sources:
+        hint = suggestion(voice, seen) if voice else "Name an unknown voice with --voice and --name."
+        raise UserError(f"{labels} has no solo speech of {voice or 'a named speaker'} within the audio. {hint}")
+    return sources
+
+
+def solo_spans(turns: Sequence[Turn], speaker: str) -> list[tuple[float, float]]:
+    """Where `speaker` alone talks, in order of time: the longest stretches, up to `LABELLED_SECONDS`."""
+    edges = []
+    for turn in turns:
+        own, margin = (1, 0.0) if turn.speaker == speaker else (0, MARGIN)
+        edges += [(turn.start - margin, own, 1), (turn.end + margin, own, -1)]
+    edges.sort()
+    spans, talking = [], [0, 0]
+    for (time, own, change), (until, *_) in pairwise(edges):
+        talking[own] += change
+        if talking[1] and not talking[0] and until > time:
+            spans.append((time, until))
+    kept, left = [], LABELLED_SECONDS
+    for start, end in sorted(spans, key=lambda span: span[0] - span[1]):
+        if left > 0:
+            kept.append((start, min(end, start + left)))
+        left -= end - start
+    return sorted(kept)
+
+
+def _recordings(paths: Sequence[Path]) -> dict[Path, str]:
+    """Each recording among `paths` or in their trees, with the key by which its labels are found."""
+    recordings = {
+        file: key_under(path, file, input_name(file))
+        for path in paths
+        for file in (filter(is_audio, files_under(path)) if path.is_dir() else [path])
+    }
+    if not recordings:
+        raise UserError("There is no recording for --rttm to label. After the bank, give some or a folder of them.")
+    firsts: dict[str, Path] = {}
+    for file, key in recordings.items():
+        if not (first := firsts.setdefault(key, file)).parent.samefile(file.parent):
+            raise UserError(
+                f"{first} and {file} have one file id, so their labels cannot be told apart. "
+                "Give a folder that holds both, with labels in the same subfolders, or one at a time."
+            )
+    return recordings
+
+
+def _labelled(recordings: dict[Path, str], labels: Path, asked: set[Path]) -> Iterator[tuple[Path, Sequence[Turn]]]:
+    """Each recording with its turns. One that was `asked` for by name must have some."""
+    files = files_under(labels) if labels.is_dir() else [labels]
+    names = {file: file_id(file.stem.removesuffix(".transcript")) for file in files if file.suffix.lower() in CAPTIONS}
+    if labels in names and len(recordings) == 1:  # Teams and Zoom name a transcript unlike its recording
+        yield next(iter(recordings)), read_labels(labels)
+        return
+    captions = {key_under(labels, file, name): Reference(name, file, ()) for file, name in names.items()}
+    has_rttm = not captions or any(file.suffix.lower() == ".rttm" for file in files)
+    references = load_references(labels, with_uem=False) if has_rttm else {}
+    matched = match_references(captions, keys := recordings.values()) | match_references(references, keys)
+    for path, key in recordings.items():
+        if found := matched.get(key):
+            yield path, read_labels(found.path) if found.path in names else found.turns
+        elif path in asked or not matched:
+            hint = suggestion(key, [*references, *captions])
+            raise UserError(f"{labels} has no labels for the file id {key!r} of {path}. {hint}")
+        else:
+            log.warning("%s is left out, having no labels in %s.", path, labels)
+
+
+def _cut(path: Path, spans: Sequence[Sequence[tuple[float, float]]]) -> list[Tensor]:
+    """For each list of spans, their audio joined, in one pass over the recording."""
+    parts, first = [[torch.zeros(0)] for _ in spans], 0
+    last = max((end for own in spans for _, end in own), default=0) * RATE
+    for block in _one_microphone(path):
+        for own, kept in zip(spans, parts, strict=True):
+            cuts = ((max(round(start * RATE) - first, 0), round(end * RATE) - first) for start, end in own)
+            kept += [block[start:end].clone() for start, end in cuts if start < min(end, len(block))]
+        if (first := first + len(block)) >= last:
+            break
+    return [torch.cat(kept) for kept in parts]
+
+
+def _one_microphone(path: Path) -> Iterator[Tensor]:
+    """Of a meeting, the first array's microphone of middling level: neither a dead one nor a noisy one."""
+    if not is_meeting(path):
+        return open_audio(path).mono_blocks(BLOCK)
+    from gpuspk.io.meeting.load import load_meeting
+
+    meeting = load_meeting(path)
+    blocks = meeting.audio[0].blocks(BLOCK, meeting.arrays[0].offset)
+    return (block[block.norm(dim=1).argsort()[len(block) // 2]] for block in blocks)

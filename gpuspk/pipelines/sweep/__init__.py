@@ -1,0 +1,1 @@
+"""Many trials of the decision settings, on evidence that is gathered once."""

@@ -1,0 +1,1 @@
+"""Where people are, from seats, tracks or lasers."""
