@@ -1,1 +1,1 @@
-"""Stateless tensor functions. They import torch, torchaudio and triton only."""
+"""Stateless tensor functions. They import torch and Triton only."""
