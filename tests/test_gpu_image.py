@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-ABSENT = ["av", "hydra", "omegaconf", "pooch", "pyannote", "pydantic", "silero_vad", "soundfile", "soxr"]
+ABSENT = "av hydra omegaconf onnx platformdirs pooch pyannote pydantic silero_vad soundfile soxr torchaudio"
 FILES = [
     *CHECKOUT.glob("gpuspk/*.py"),
     *(
@@ -17,7 +17,7 @@ FILES = [
     *(CHECKOUT / f"tools/{tool}.py" for tool in ("check_gpu", "costs", "count_gpu", "fake_cuda", "gpu_stages")),
 ]
 # The first is pydantic's schema, imported when a meeting file is read. The second needs Triton, which only Linux has.
-EXEMPT = ("meeting.file", "kernels")
+EXEMPT = (CHECKOUT / "gpuspk/io/meeting/file.py", CHECKOUT / "gpuspk/ops/mixture/kernels.py")
 IMPORT = """
 import sys, importlib
 sys.modules.update(dict.fromkeys(sys.argv[1].split()))
@@ -27,10 +27,10 @@ for name in sys.argv[2:]:
 
 
 def test_they_import_without_the_outer_libraries():
-    paths = (path.relative_to(CHECKOUT).with_suffix("") for path in FILES if path.stem not in EXEMPT)
+    paths = (path.relative_to(CHECKOUT).with_suffix("") for path in FILES if path not in EXEMPT)
     modules = sorted(".".join(path.parts).removesuffix(".__init__") for path in paths)
     assert {"gpuspk.io.bank", "gpuspk.pipelines.identify"} <= set(modules)
-    subprocess.run([sys.executable, "-c", IMPORT, " ".join(ABSENT), *modules], cwd=CHECKOUT, check=True)
+    subprocess.run([sys.executable, "-c", IMPORT, ABSENT, *modules], cwd=CHECKOUT, check=True)
 
 
 def test_their_syntax_is_that_of_python_3_12():

@@ -10,14 +10,14 @@ from gpuspk.models.gmm.start import start
 from gpuspk.ops.mixture.types import Mixtures
 from gpuspk.settings.gmm import GmmSettings
 from tools import check_gpu
-from tools.fake_cuda import Calls
+from tools.fake_cuda import Calls, as_h100
 from tools.gpu_stages import GPU, STAGES
 
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="fakes would stay in the caches of a real GPU")
 
 
 def second_block(stage, device, width):
-    with Calls(setting_up=True):
+    with Calls(setting_up=True), as_h100():
         call = stage.build(device, stage.least, width)
     with Calls():
         call()  # may fill caches
@@ -28,7 +28,9 @@ def second_block(stage, device, width):
 
 @without_gpu
 @pytest.mark.filterwarnings("ignore:Accessing the data pointer")  # an LSTM does, when it is moved
-@pytest.mark.parametrize("name", STAGES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.pretrained] if own.model else []) for name, own in STAGES.items()]
+)
 def test_a_block_stays_on_the_device_and_its_calls_do_not_grow_with_its_width(name):
     """The stages that must wait for values are counted on the CPU."""
     device = check_gpu.CPU if STAGES[name].waits else GPU
@@ -63,6 +65,18 @@ def test_the_tool_runs_with_none_of_the_outer_libraries(request):
     )
     output = subprocess.check_output([sys.executable, "-c", code], cwd=request.config.rootpath, text=True)
     assert all(f"| {name} |" in output for name in STAGES)
+    assert "| pretrained embedder | skipped: " in output
+    assert "| An hour of one microphone |  | 1,000 ms | skipped |" in output
+
+
+@pytest.mark.pretrained
+def test_the_pretrained_stages_are_checked_where_their_files_are(monkeypatch, capsys):
+    work = "An hour of one microphone"
+    monkeypatch.setattr(check_gpu, "STAGES", {name: STAGES[name] for name in check_gpu.TARGETS[work][0]})
+    monkeypatch.setattr(check_gpu, "TARGETS", {work: check_gpu.TARGETS[work]})
+    monkeypatch.setattr(check_gpu, "PLAIN", ())
+    assert check_gpu.main(["--quick", "--device", "cuda" if torch.cuda.is_available() else "cpu"]) == 0
+    assert "skipped" not in capsys.readouterr().out
 
 
 def test_a_stage_that_disagrees_fails_the_check(monkeypatch, capsys):

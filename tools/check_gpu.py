@@ -2,8 +2,11 @@
 
     python tools/check_gpu.py [--device cuda:1]
 
-It needs torch, Triton, NumPy, safetensors and silero-vad's weights, and no data. The exit status is 1 if a stage fails
-or disagrees, or if the fused kernels cannot be used. A missed target is reported and fails nothing.
+It needs torch, Triton, NumPy, safetensors and silero-vad, and no recordings. The two pretrained stages also need their
+files (in GPUSPK_MODELS, or where `gpuspk models` puts them) and onnx, and are skipped without. Nothing is downloaded.
+
+The exit status is 1 if a stage fails or disagrees, or if the fused kernels cannot be used. A skipped stage and a missed
+target are reported and fail nothing.
 """
 
 import argparse
@@ -20,7 +23,7 @@ from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
 from gpuspk.ops.mixture import reference
 from gpuspk.ops.mixture.backend import checked_kernels
-from tools.gpu_stages import STAGES, Call, Stage, mixtures, noise
+from tools.gpu_stages import STAGES, Call, Stage, lacking, mixtures, noise
 
 CPU = torch.device("cpu")
 PLAIN = ("em iteration", "scoring")
@@ -80,9 +83,12 @@ def check(device: torch.device, quick: bool) -> bool:
     print("| Stage | Work | Difference from the CPU | Allowed | Milliseconds |\n|---|---|---|---|---|")
     well, times = fused or device.type == "cpu", {}
     for name, stage in STAGES.items():
+        if reason := lacking(stage):
+            print(f"| {name} | skipped: {reason} | | | |")
+            continue
         try:
             apart, times[name] = measure(stage, device, quick)
-        except RuntimeError as error:  # the other stages are still worth knowing about
+        except (RuntimeError, ImportError) as error:  # the other stages are still worth knowing about
             print(f"| {name} | **FAILED**: {str(error).splitlines()[0]} | | | |")
             apart = times[name] = float("nan")
         else:
@@ -93,8 +99,12 @@ def check(device: torch.device, quick: bool) -> bool:
 
     print("\n| Work | Measured | Target on an H100 | Result |\n|---|---|---|---|")
     for work, (names, target) in TARGETS.items():
-        total = sum(times[name] for name in names)
-        print(f"| {work} | {1e3 * total:,.1f} ms | {1e3 * target:,g} ms | {'met' if total <= target else 'missed'} |")
+        if times.keys() >= set(names):
+            total = sum(times[name] for name in names)
+            measured, result = f"{1e3 * total:,.1f} ms", "met" if total <= target else "missed"
+        else:
+            measured, result = "", "skipped"
+        print(f"| {work} | {measured} | {1e3 * target:,g} ms | {result} |")
     for name in PLAIN:
         amount = STAGES[name].least if quick else STAGES[name].block
         ratio = seconds(plain_torch(name, device, amount), device, quick) * STAGES[name].whole / amount / times[name]

@@ -8,8 +8,8 @@ The mixture stages are counted as plain torch, since the fused kernels do not ru
 import torch
 
 from tools.costs import Costs
-from tools.fake_cuda import Calls
-from tools.gpu_stages import GPU, STAGES
+from tools.fake_cuda import Calls, as_h100
+from tools.gpu_stages import GPU, STAGES, lacking
 
 BYTES_A_SECOND, FLOPS, LAUNCH_SECONDS = 3.35e12, 67e12, 5e-6  # an H100 SXM's memory and float32 peak; an assumed launch
 
@@ -18,7 +18,10 @@ def main() -> None:
     print("| Stage | Work | Blocks | Operations a block | Waits a block | GB | GFLOP | Floor, ms | Set by |")
     print("|---" * 9 + "|")
     for name, stage in STAGES.items():
-        with Calls(setting_up=True):
+        if reason := lacking(stage):
+            print(f"| {name} | skipped: {reason} {'| ' * 7}|")
+            continue
+        with Calls(setting_up=True), as_h100():
             call = stage.build(torch.device("cpu") if stage.waits else GPU, stage.block, 1)
             call()
         with Calls(), Costs() as costs:

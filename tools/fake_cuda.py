@@ -1,6 +1,8 @@
 """CUDA without a GPU. Fake tensors refuse mixed devices, and anything that would wait for their values."""
 
 from collections import Counter
+from contextlib import AbstractContextManager
+from unittest.mock import patch
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
@@ -8,6 +10,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 FAKES = FakeTensorMode(allow_non_fake_inputs=True)
+
+
+def as_h100() -> AbstractContextManager:
+    """Within this, the card that is not there has an H100's compute capability."""
+    return patch.object(torch.cuda, "get_device_capability", return_value=(9, 0))
 
 
 class Calls(TorchFunctionMode):
@@ -29,10 +36,10 @@ class Calls(TorchFunctionMode):
             return self.pinned
         if fake and name == "item" and self.setting_up:
             return 0.3  # a constructor may wait
-        if fake and name == "lstm":  # one call into cuDNN, which wants a driver; its output is as wide as its state
-            samples, state = arguments[:2]
+        if fake and name == "lstm":  # one call into cuDNN, which wants a driver
+            samples, state, *_, bidirectional, _ = arguments
             assert all(leaf.is_cuda for leaf in leaves if isinstance(leaf, torch.Tensor))
-            return samples.new_empty(*samples.shape[:2], state[0].shape[2]), *state
+            return samples.new_empty(*samples.shape[:2], state[0].shape[2] * (1 + bidirectional)), *state
         if fake or any(isinstance(leaf, torch.device) and leaf.type == "cuda" for leaf in leaves):
             if name in ("tensor", "new_tensor", "as_tensor") or any(
                 type(leaf) is torch.Tensor and leaf.ndim and leaf is not self.pinned for leaf in leaves

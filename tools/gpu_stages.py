@@ -1,4 +1,4 @@
-"""Every tensor stage on seeded inputs, for `check_gpu.py` and the tests. Only the pretrained models' files are needed.
+"""Every tensor stage on seeded inputs, for `check_gpu.py` and the tests. No recordings are needed.
 
 A stage is built as `build(device, amount, width)`, and returns the call that does one block. `amount` is the block's
 length. `width` multiplies the bins, mixtures, speakers or trials.
@@ -6,6 +6,7 @@ length. `width` multiplies the bins, mixtures, speakers or trials.
 
 import math
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import torch
@@ -13,12 +14,14 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from gpuspk.constants import FRAME, RATE
+from gpuspk.errors import UserError
 from gpuspk.models.array.activity import Activity
 from gpuspk.models.array.beams import Beams
 from gpuspk.models.array.room import Room
 from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.diarization.diarizer import Diarizer
 from gpuspk.models.diarization.segments import cut_segments
+from gpuspk.models.pretrained import CAMPPLUS, FOLDER_VARIABLE, SEGMENTATION, Model, folder, state
 from gpuspk.models.segmentation.builtin import BuiltinSegmenter
 from gpuspk.models.segmentation.powerset import PowersetSegmenter
 from gpuspk.models.segmentation.segmenter import Segmentation, Segmenter, frame_total
@@ -56,14 +59,36 @@ class Stage(NamedTuple):
     unit: str
     tolerance: float  # of ‖GPU - CPU‖ / ‖CPU‖, or of the share of decisions that differ
     waits: bool  # whether its shapes depend on its values, so that it must wait for the device
+    model: Model | None  # the pretrained file that it reads
 
 
 STAGES: dict[str, Stage] = {}
 
 
-def stage(least: int, block: int, whole: int, unit: str, tolerance: float = 1e-4, waits: bool = False) -> Callable:
+def lacking(stage: Stage) -> str:
+    """Why the stage cannot run on this machine, or nothing if it can. Nothing is downloaded."""
+    if stage.model is None:
+        return ""
+    try:
+        found = state(stage.model)
+    except UserError as error:
+        return str(error)
+    if found != "ready":
+        return f"{folder() / stage.model.file} is {found}; name the models' folder in {FOLDER_VARIABLE}"
+    return "onnx is not installed" if stage.model.file.endswith(".onnx") and not find_spec("onnx") else ""
+
+
+def stage(
+    least: int,
+    block: int,
+    whole: int,
+    unit: str,
+    tolerance: float = 1e-4,
+    waits: bool = False,
+    model: Model | None = None,
+) -> Callable:
     def register(build: Callable[[torch.device, int, int], Call]) -> Callable:
-        STAGES[build.__name__.replace("_", " ")] = Stage(build, least, block, whole, unit, tolerance, waits)
+        STAGES[build.__name__.replace("_", " ")] = Stage(build, least, block, whole, unit, tolerance, waits, model)
         return build
 
     return register
@@ -236,12 +261,12 @@ def builtin_embedder(device: torch.device, amount: int, width: int) -> Call:
     return _embedding(BuiltinEmbedder(device), _talk(device, amount))
 
 
-@stage(12, 3600, 3600, "s", 2e-2)
+@stage(12, 3600, 3600, "s", 2e-2, model=SEGMENTATION)
 def pretrained_segmenter(device: torch.device, amount: int, width: int) -> Call:
     return _segmenting(PowersetSegmenter(device), _talk(device, amount * width))
 
 
-@stage(4, 3600, 3600, "s", 0.1)
+@stage(4, 3600, 3600, "s", 0.1, model=CAMPPLUS)
 def pretrained_embedder(device: torch.device, amount: int, width: int) -> Call:
     """The tolerance is that of bfloat16."""
     return _embedding(CamPlusPlusEmbedder(device), _talk(device, amount))
