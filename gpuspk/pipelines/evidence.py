@@ -8,28 +8,61 @@ from torch import Tensor
 from gpuspk.io.meeting.tracks import Tracks
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """Per frame and position: how likely speech is, where it comes from and whose voice it is like.
-
-    One microphone is one array, whose positions are the first and, by the default method, the second talker.
-    A method that fuses its arrays early keeps one array.
-    """
+    """What every method knows of an input. A position is a place in which one person can talk at a time."""
 
     name: str
     source: Path
     duration: float  # seconds
     step: float  # seconds per frame; frame i spans i * step to (i + 1) * step
     speakers: tuple[str, ...]  # display names of the enrolled people under consideration
-    speech: Tensor  # (arrays, frames, positions): log-odds of speech against noise
-    voices: Tensor | None = None  # (arrays, frames, positions, voices): log-likelihood ratios
-    talker: Tensor | None = None  # (frames, positions): in place of `voices`, where there may be many, the likeliest
-    certainty: Tensor | None = None  # (frames, positions): the chance that `talker` talks
-    identity: Tensor | None = None  # (voices, speakers): pooled log-odds against a stranger; None: voices are speakers
-    voiceprints: Tensor | None = None  # (voices, dimensions), unit length
-    alike: Tensor | None = None  # (voices, voices): log-odds that two tracks are one person's
-    turn_weights: tuple[float, ...] = ()  # of the regression that gives a turn its confidence
-    weights: Tensor | None = None  # (arrays, frames): the quality of each array
-    tracks: Tracks | None = None  # position p is `tracks.people[p]`
+    speech: Tensor  # (..., frames, positions): above 0 where speech is likelier than noise
     notes: tuple[str, ...] = ()
     models: dict[str, str] = field(default_factory=dict)  # the names of the segmenter and the embedder
+
+
+@dataclass(frozen=True, kw_only=True)
+class VoiceEvidence(Evidence):
+    """Voices that were told apart and embedded, and are yet to be named. `speech` (frames, positions) is log-odds."""
+
+    identity: Tensor  # (voices, speakers): log-odds against a stranger
+    voiceprints: Tensor  # (voices, dimensions), unit length
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonoEvidence(VoiceEvidence):
+    """Of one microphone, whose two positions are the first talker and one who talks over them."""
+
+    talker: Tensor  # (frames, positions): the likeliest voice
+    certainty: Tensor  # (frames, positions): the chance that `talker` is the one
+    turn_weights: tuple[float, ...]  # of the regression that gives a turn its confidence
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackedEvidence(Evidence):
+    """Of a meeting file: position p is `tracks.people[p]`."""
+
+    tracks: Tracks
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrayEvidence(VoiceEvidence, TrackedEvidence):
+    """Of arrays that are fused early. Each position has one voice, and a `speech` of -∞ while it is absent."""
+
+    alike: Tensor  # (voices, voices): log-odds that two tracks are one person's
+
+
+@dataclass(frozen=True, kw_only=True)
+class LivePaperEvidence(Evidence):
+    """The live paper's votes. `speech` (frames, 1) is the winning speaker's votes less the noise's."""
+
+    leads: Tensor  # (frames, speakers): the winner's mean log-likelihood ratio to the next best; -∞ for the rest
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrayPaperEvidence(TrackedEvidence):
+    """The array paper's scores. `speech` (arrays, frames, positions) is the general model against the noise model."""
+
+    voices: Tensor  # (arrays, frames, positions, speakers): each speaker's model against the general one
+    weights: Tensor  # (arrays, frames): the quality of each array

@@ -1,101 +1,74 @@
-"""Who spoke when: choose the method for an input, gather its evidence and decide."""
+"""Who spoke when: gather an input's evidence by its method, and decide."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from importlib import import_module
 from itertools import groupby
 from os import PathLike
-from pathlib import Path
-from types import ModuleType
 
-from gpuspk.errors import UserError
-from gpuspk.io.arguments import Paths, path_list
+from gpuspk.errors import UserError, attempt, only
 from gpuspk.io.bank import Bank
-from gpuspk.io.paths import is_meeting
+from gpuspk.io.sources import Recording, Source, resolve_source
 from gpuspk.io.timeline import Timeline
+from gpuspk.models.pretrained import settled
 from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.methods import MONO, choose_method, method_of
 from gpuspk.pipelines.mono.gather import gather_many
+from gpuspk.pipelines.online import listen
 from gpuspk.settings import DEFAULTS, Settings
 
-_METHODS = {  # by method, and by whether there are arrays
-    ("default", False): "mono.decide",
-    ("default", True): "array.gather",
-    ("paper", False): "papers.live",
-    ("paper", True): "papers.array",
-}
-
+Given = str | PathLike | Source
 Names = Sequence[str] | None
 Progress = Callable[[float], object]
 
 
-def identify(bank: Bank, path: str | PathLike, settings: Settings = DEFAULTS, attendees: Names = None) -> Timeline:
+def identify(bank: Bank, path: Given, settings: Settings = DEFAULTS, attendees: Names = None) -> Timeline:
     """Who spoke when in an audio file or a meeting file."""
-    return _only(identify_many(bank, [path], settings, attendees))
+    return only(identify_many(bank, [path], settings, attendees))
 
 
 def identify_many(
     bank: Bank,
-    paths: Paths,
+    paths: Given | Iterable[Given],
     settings: Settings = DEFAULTS,
     attendees: Names = None,
     progress: Progress | None = None,
 ) -> Iterator[Timeline | UserError]:
     """`identify` of each path in turn, or what is wrong with it. `progress` is told the seconds of audio done."""
+    settings = settled(settings)
     tell: Progress = progress or (lambda seconds: None)
-    for plain, run in groupby(path_list(paths), lambda path: settings.method == "default" and not is_meeting(path)):
-        if plain and not settings.online:
-            for found in gather_many(bank, run, bank.select(attendees), settings, tell):
+
+    def is_batched(source: Source | UserError) -> bool:
+        return isinstance(source, Recording) and choose_method(source, settings) is MONO and not settings.online
+
+    def alone(source: Source) -> Timeline:
+        if isinstance(source, Recording) and choose_method(source, settings) is MONO:
+            timeline = _noted(listen(bank, source, settings, attendees))
+        else:
+            timeline = decide(gather(bank, source, settings, attendees), settings)
+        tell(timeline.duration)
+        return timeline
+
+    sources = (attempt(resolve_source, path) for path in ([paths] if isinstance(paths, Given) else paths))
+    for batched, run in groupby(sources, is_batched):
+        if batched:
+            recordings = (source for source in run if isinstance(source, Recording))
+            for found in gather_many(bank, recordings, bank.select(attendees), settings, tell):
                 yield found if isinstance(found, UserError) else decide(found, settings)
-            continue
-        for path in run:
-            try:
-                if plain:
-                    from gpuspk.pipelines.online import listen
-
-                    timeline = _noted(listen(bank, path, settings, attendees))
-                else:
-                    timeline = decide(gather(bank, path, settings, attendees), settings)
-            except UserError as error:
-                yield error
-            else:
-                tell(timeline.duration)
-                yield timeline
+        else:
+            yield from (source if isinstance(source, UserError) else attempt(alone, source) for source in run)
 
 
-def gather(bank: Bank, path: str | PathLike, settings: Settings = DEFAULTS, attendees: Names = None) -> Evidence:
+def gather(bank: Bank, path: Given, settings: Settings = DEFAULTS, attendees: Names = None) -> Evidence:
     """The costly half of `identify`."""
-    path = Path(path)
-    if is_meeting(path):
-        from gpuspk.io.meeting.load import load_meeting
-
-        meeting = load_meeting(path)
-        speakers = bank.select(meeting.attendees if attendees is None else attendees)
-        return _method(settings, True).gather(bank, meeting, speakers, settings)
-    if settings.method == "paper":
-        return _method(settings, False).gather(bank, path, bank.select(attendees), settings)
-    if settings.online:
-        raise UserError(
-            "online=true keeps no evidence to sweep. Sweep without it: its `naming` settings hold for both."
-        )
-    return _only(gather_many(bank, [path], bank.select(attendees), settings))
+    source = resolve_source(path)
+    speakers = bank.select(source.attendees if attendees is None else attendees)
+    return choose_method(source, settings).gather(bank, source, speakers, settings)
 
 
 def decide(evidence: Evidence, settings: Settings = DEFAULTS) -> Timeline:
     """The cheap half of `identify`."""
-    timeline = _method(settings, evidence.tracks is not None).decide(evidence, settings)
-    return _noted(replace(timeline, models=evidence.models))
-
-
-def _method(settings: Settings, arrays: bool) -> ModuleType:
-    return import_module(f"gpuspk.pipelines.{_METHODS[settings.method, arrays]}")
+    return _noted(replace(method_of(evidence).decide(evidence, settings), models=evidence.models))
 
 
 def _noted(timeline: Timeline) -> Timeline:
     return timeline if timeline.turns else replace(timeline, notes=(*timeline.notes, "No speech was found."))
-
-
-def _only[Result](results: Iterable[Result | UserError]) -> Result:
-    (result,) = results
-    if isinstance(result, UserError):
-        raise result
-    return result

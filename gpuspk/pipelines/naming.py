@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gpuspk.constants import UNKNOWN
-from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.evidence import VoiceEvidence
 from gpuspk.settings.voice import NamingDecision
 
 BEHIND, MOST_DOUBT = 4.0, 3.0  # log-odds: behind a person's best match from which a voice is doubted; the most doubt
@@ -36,19 +36,22 @@ def name_chances(identity: Tensor, speakers: Tensor, together: Tensor | None = N
 
 
 def name_voices(
-    evidence: Evidence, voices: Tensor, naming: NamingDecision, together: Tensor | None = None
+    evidence: VoiceEvidence,
+    voices: Tensor,
+    naming: NamingDecision,
+    together: Tensor | None = None,
+    alike: Tensor | None = None,
 ) -> tuple[list[str], list[float]]:
     """The name or `unknown-N` of each of `voices`, numbered in their order, and the chance that this is right.
 
-    Where `together` (voices, voices) is given, unknown voices that are never together and sound alike share a number.
+    Unknown voices share a number if they are never `together` and the log-odds `alike` say so; both (voices, voices).
     """
-    assert evidence.identity is not None
     identity = evidence.identity[voices]
     speakers = voice_names(identity, naming.unknown_threshold, together)
     labels = [evidence.speakers[speaker] if speaker >= 0 else UNKNOWN for speaker in speakers.tolist()]
-    alike = torch.zeros(len(labels), len(labels))
-    if together is not None and evidence.alike is not None:
-        alike = evidence.alike[voices][:, voices].masked_fill(together, -torch.inf).cpu()
+    alike = torch.zeros(len(labels), len(labels)) if alike is None else alike.cpu()
+    if together is not None:
+        alike = alike.masked_fill(together.cpu(), -torch.inf)
     groups: list[list[int]] = []
     for voice in (speakers < 0).nonzero()[:, 0].tolist():
         fit, number = max(((float(alike[voice, group].mean()), n) for n, group in enumerate(groups)), default=(0, 0))

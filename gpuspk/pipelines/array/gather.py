@@ -16,22 +16,19 @@ from gpuspk.models.pretrained import BUILTIN
 from gpuspk.models.segmentation.vad import CHUNK, SpeechDetector
 from gpuspk.models.speaker.pool import Pool
 from gpuspk.ops.array.spatial import HOP
-from gpuspk.pipelines.array.decide import decide
 from gpuspk.pipelines.array.spans import Spans
 from gpuspk.pipelines.enroll.voices import enrolled_voices
-from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.evidence import ArrayEvidence
 from gpuspk.pipelines.stages import load_embedder
 from gpuspk.pipelines.track.locate import locate
 from gpuspk.settings import Settings
-
-__all__ = ["decide", "gather"]
 
 VOICED_REACH = 16  # of the speech detector's chunks on either side, within which a beam must sound like speech
 VOICED_ALLOWANCE = 1.0  # log-odds added to those of the detector, which may veto talk but never make it
 OVERLAPPED = 0.2  # what a frame tells of a voice while another person talks too
 
 
-def gather(bank: Bank, source: Meeting, speakers: Sequence[Speaker], settings: Settings) -> Evidence:
+def gather_array(bank: Bank, source: Meeting, speakers: Sequence[Speaker], settings: Settings) -> ArrayEvidence:
     """Per 20 ms and person, the log-odds that they talk (-inf while absent); and per person, whose voice it is."""
     if settings.online:
         raise UserError(
@@ -62,13 +59,13 @@ def gather(bank: Bank, source: Meeting, speakers: Sequence[Speaker], settings: S
         odds = odds[:, : frames - first].minimum(veto[:, rows]).T
         speech[rows].fill_(-torch.inf).scatter_reduce_(1, owners.expand_as(odds), odds, "amax")
     voices = pool.voices().at(slice(people))
-    return Evidence(
-        source.name,
-        source.path,
-        samples / RATE,
-        HOP / RATE,
-        tuple(speaker.name for speaker in speakers),
-        speech[None, :, :people],
+    return ArrayEvidence(
+        name=source.name,
+        source=source.path,
+        duration=samples / RATE,
+        step=HOP / RATE,
+        speakers=tuple(speaker.name for speaker in speakers),
+        speech=speech[:, :people],
         identity=embedder.scoring.identity(voices, known),
         voiceprints=voices.voiceprints,
         alike=embedder.scoring.match_odds(voices, voices),

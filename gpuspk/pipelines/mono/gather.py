@@ -9,15 +9,15 @@ from torch import Tensor
 
 from gpuspk.constants import RATE
 from gpuspk.device import ahead, resolve_device, upload
-from gpuspk.errors import UserError
+from gpuspk.errors import UserError, only
 from gpuspk.io.audio import Audio, open_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.bank.manifest import Speaker
-from gpuspk.io.paths import input_name
+from gpuspk.io.sources import Recording
 from gpuspk.models.diarization.diarizer import Diarization, Diarizer
 from gpuspk.models.segmentation.segmenter import STEP, frame_total
 from gpuspk.pipelines.enroll.voices import enrolled_voices
-from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.evidence import MonoEvidence
 from gpuspk.pipelines.naming import contested
 from gpuspk.pipelines.stages import load_diarizer
 from gpuspk.settings import Settings
@@ -27,35 +27,43 @@ BATCH_BLOCKS = 8  # a batch of pieces, of one recording or many, is about this m
 
 
 class _Piece(NamedTuple):
-    path: Path
+    recording: Recording
     audio: Audio
     wave: Tensor
     start: int  # samples before it
     last: bool
 
 
+def gather_mono(bank: Bank, recording: Recording, speakers: Sequence[Speaker], settings: Settings) -> MonoEvidence:
+    if settings.online:
+        raise UserError(
+            "online=true keeps no evidence to sweep. Sweep without it: its `naming` settings hold for both."
+        )
+    return only(gather_many(bank, [recording], speakers, settings))
+
+
 def gather_many(
     bank: Bank,
-    paths: Iterable[Path],
+    recordings: Iterable[Recording | Path],
     speakers: Sequence[Speaker],
     settings: Settings,
     progress: Callable[[float], object] = lambda seconds: None,
     diarizer: Diarizer | None = None,
-) -> Iterator[Evidence | UserError]:
-    """Each path's evidence, or what is wrong with it, by `diarizer` or that of the settings. Decoding runs ahead."""
+) -> Iterator[MonoEvidence | UserError]:
+    """Each one's evidence, or what is wrong with it, by `diarizer` or that of the settings. Decoding runs ahead."""
     diarizer, device = diarizer or load_diarizer(settings), resolve_device(settings.device)
     known = enrolled_voices(bank, speakers, diarizer.embedder, settings)
 
-    def evidence(end: _Piece, whole: Diarization) -> Evidence:
+    def evidence(end: _Piece, whole: Diarization) -> MonoEvidence:
         samples = end.start + len(end.wave)
         frames = slice(frame_total(samples))
-        return Evidence(
-            input_name(end.path),
-            end.path,
-            samples / RATE,
-            STEP / RATE,
-            tuple(speaker.name for speaker in speakers),
-            whole.speech[None, frames],
+        return MonoEvidence(
+            name=end.recording.name,
+            source=end.recording.path,
+            duration=samples / RATE,
+            step=STEP / RATE,
+            speakers=tuple(speaker.name for speaker in speakers),
+            speech=whole.speech[frames],
             talker=whole.talkers[frames],
             certainty=whole.certainty[frames],
             identity=contested(diarizer.embedder.scoring.identity(whole.voices, known)),
@@ -66,7 +74,8 @@ def gather_many(
         )
 
     done: list[Diarization] = []
-    for batch in ahead(_batches(paths, BATCH_BLOCKS * settings.sizes.block_seconds * RATE)):
+    described = (Recording(item) if isinstance(item, Path) else item for item in recordings)
+    for batch in ahead(_batches(described, BATCH_BLOCKS * settings.sizes.block_seconds * RATE)):
         pieces = [item for item in batch if isinstance(item, _Piece)]
         waves, whole = [upload(p.wave, device) for p in pieces], [p.last and not p.start for p in pieces]
         found = iter(diarizer(waves, whole) if pieces else ())
@@ -80,11 +89,11 @@ def gather_many(
                 yield evidence(item, diarizer.link(done))
 
 
-def _batches(paths: Iterable[Path], samples: float) -> Iterator[list[_Piece | UserError]]:
+def _batches(recordings: Iterable[Recording], samples: float) -> Iterator[list[_Piece | UserError]]:
     """Pieces in order, as many at a time as make `samples` if each were as long as their longest."""
     batch: list[_Piece | UserError] = []
     longest = RATE
-    for item in (item for path in paths for item in _pieces(path)):
+    for item in (item for recording in recordings for item in _pieces(recording)):
         length = len(item.wave) if isinstance(item, _Piece) else 0
         if batch and (len(batch) + 1) * max(longest, length) > samples:
             yield batch
@@ -94,17 +103,17 @@ def _batches(paths: Iterable[Path], samples: float) -> Iterator[list[_Piece | Us
     yield batch
 
 
-def _pieces(path: Path) -> Iterator[_Piece | UserError]:
+def _pieces(recording: Recording) -> Iterator[_Piece | UserError]:
     """The pieces of one recording. If it is damaged, an error stands in place of the rest."""
     held, start = [torch.zeros(0)], 0
     try:
-        audio = open_audio(path)
+        audio = open_audio(recording.path)
         for block in audio.mono_blocks(PIECE / RATE / 10):
             held.append(block)
             if sum(map(len, held)) > 1.5 * PIECE:
-                yield _Piece(path, audio, torch.cat(held[:11]), start, False)
+                yield _Piece(recording, audio, torch.cat(held[:11]), start, False)
                 del held[1:11]
                 start += PIECE
-        yield _Piece(path, audio, torch.cat(held), start, True)
+        yield _Piece(recording, audio, torch.cat(held), start, True)
     except UserError as error:
         yield error

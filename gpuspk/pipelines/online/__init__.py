@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from gpuspk.device import ahead, upload
 from gpuspk.errors import UserError
 from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.paths import input_name
+from gpuspk.io.sources import Recording
 from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.models.pretrained import BUILTIN
 from gpuspk.models.segmentation.vad import CLEAR_SPEECH, HOP
@@ -102,8 +101,10 @@ class Listener:
 
     def timeline(self, name: str = "live") -> Timeline:
         """All that is final so far."""
-        prints, models = self._voices.voiceprints(), {"segmenter": BUILTIN, "embedder": self._voices.embedder.name}
-        return Timeline(name, self._samples / RATE, tuple(self._turns), voiceprints=prints, models=models)
+        models = {"segmenter": BUILTIN, "embedder": self._voices.embedder.name}
+        return Timeline(
+            name, self._samples / RATE, tuple(self._turns), voiceprints=self._voices.voiceprints(), models=models
+        )
 
     def _step(self, samples: Tensor, last: bool = False) -> list[Decision]:
         samples = upload(samples.nan_to_num(0.0, 0.0, 0.0), self._voices.device)
@@ -157,12 +158,12 @@ class Listener:
         return decision
 
 
-def listen(bank: Bank, path: Path, settings: Settings, attendees: Sequence[str] | None = None) -> Timeline:
+def listen(bank: Bank, recording: Recording, settings: Settings, attendees: Sequence[str] | None = None) -> Timeline:
     """A `Listener` on a file."""
-    audio = open_audio(path)
+    audio = open_audio(recording.path)
     listener = Listener(bank, settings, attendees)
     for block in ahead(audio.mono_blocks(settings.sizes.block_seconds)):
         listener.push(block)
     listener.flush()
-    timeline = listener.timeline(input_name(path))
-    return replace(timeline, source=path, notes=tuple(audio.notes))
+    timeline = listener.timeline(recording.name)
+    return replace(timeline, source=recording.path, notes=tuple(audio.notes))

@@ -99,8 +99,8 @@ class OnlineVoices:
 
     def voiceprints(self) -> dict[str, list[float]]:
         """Of the voices that have been given a number."""
-        prints = zip(self._heard.ids, self._heard.voices.voiceprints.tolist(), strict=True)
-        return {self.label(voice, False): row for voice, row in prints if voice in self._numbers}
+        embeddings = zip(self._heard.ids, self._heard.voices.voiceprints.tolist(), strict=True)
+        return {self.label(voice, False): row for voice, row in embeddings if voice in self._numbers}
 
     def _statistics(self, bank: Bank, speaker: Speaker) -> dict[str, Tensor]:
         speech = (part for clip in speaker.clips for part in speech_of(bank.audio(clip), self.device).split(60 * RATE))

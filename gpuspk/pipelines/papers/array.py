@@ -28,21 +28,20 @@ from gpuspk.ops.array.fusion import array_weights, class_sizes
 from gpuspk.ops.mfcc import mfcc
 from gpuspk.ops.mixture.types import Mixtures
 from gpuspk.ops.threads import in_threads, worth_threads
-from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.evidence import ArrayPaperEvidence
 from gpuspk.pipelines.papers.models import band_notes, paper_models, pooled, shared_band
-from gpuspk.pipelines.papers.rank_fusion import check_weights, decide, present_first
+from gpuspk.pipelines.papers.rank_fusion import check_weights, present_first
 from gpuspk.pipelines.papers.streams import StreamScorer
 from gpuspk.pipelines.track.locate import locate
 from gpuspk.settings import Settings
 from gpuspk.settings.mfcc import MfccSettings
 
-__all__ = ["decide", "gather"]
 log = logging.getLogger(__name__)
 
 FEATURES = MfccSettings()  # HTK's MFCC_E_D_A
 
 
-def gather(bank: Bank, source: Meeting, speakers: Sequence[Speaker], settings: Settings) -> Evidence:
+def gather_scores(bank: Bank, source: Meeting, speakers: Sequence[Speaker], settings: Settings) -> ArrayPaperEvidence:
     """Per array, half second and person: each speaker's model and the noise model against the general one."""
     if settings.online:
         raise UserError(f"{source.path}: the array paper needs the whole meeting. Leave out online=true.")
@@ -72,12 +71,12 @@ def gather(bank: Bank, source: Meeting, speakers: Sequence[Speaker], settings: S
         packed = torch.stack([scorer.finish() for scorer in scorers])
         scores.scatter_(2, slots.to(device)[..., None].expand_as(packed), packed)
     centres = torch.stack([array.microphones[:, :2].mean(0) for array in source.arrays])
-    return Evidence(
-        source.name,
-        source.path,
-        length / RATE,
-        FRAME,
-        tuple(speaker.name for speaker in speakers),
+    return ArrayPaperEvidence(
+        name=source.name,
+        source=source.path,
+        duration=length / RATE,
+        step=FRAME,
+        speakers=tuple(speaker.name for speaker in speakers),
         speech=scores[..., 0] - scores[..., -1],
         voices=scores[..., 1:-1] - scores[..., :1],
         weights=array_weights(positions[..., :2], centres).to(device) * scores[..., 0].any(-1),

@@ -6,7 +6,6 @@ later, and `online=true` changes nothing.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -17,7 +16,7 @@ from gpuspk.device import ahead, resolve_device, upload
 from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.bank.manifest import Clip, Speaker
-from gpuspk.io.paths import input_name
+from gpuspk.io.sources import Recording
 from gpuspk.io.timeline import Timeline
 from gpuspk.models.features import FeatureStream
 from gpuspk.models.mean_subtraction import MeanSubtraction
@@ -25,7 +24,7 @@ from gpuspk.models.segmentation.vad import speech_mask
 from gpuspk.ops.mfcc import log_energy, mfcc
 from gpuspk.ops.mixture import log_likelihoods
 from gpuspk.ops.mixture.types import Mixtures
-from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.evidence import LivePaperEvidence
 from gpuspk.pipelines.papers.models import band_notes, paper_models, pooled, shared_band
 from gpuspk.pipelines.turns import to_turns
 from gpuspk.settings import Settings
@@ -38,13 +37,9 @@ QUIETEST = 0.02  # this share of every clip counts as a pause, so that there is 
 SHARPNESS = 3.0  # turns the winner's lead into the log-odds of its name: a rough figure
 
 
-def gather(bank: Bank, source: Path, speakers: Sequence[Speaker], settings: Settings) -> Evidence:
-    """The vote around every tenth of a second.
-
-    `speech` is the winning speaker's votes less the noise's. `voices` is, for that speaker, the mean log-likelihood
-    ratio to the best other one over the frames of speech, and for the rest -∞.
-    """
-    audio = open_audio(source)
+def gather_votes(bank: Bank, source: Recording, speakers: Sequence[Speaker], settings: Settings) -> LivePaperEvidence:
+    """The vote around every tenth of a second."""
+    audio = open_audio(source.path)
     band = shared_band(FEATURES, audio.bandwidth, bank, speakers)
     models, device = live_models(bank, speakers, band, settings), resolve_device(settings.device)
     stream, centring = FeatureStream(band), _centring(settings)
@@ -57,38 +52,36 @@ def gather(bank: Bank, source: Path, speakers: Sequence[Speaker], settings: Sett
         held = held[whole:]
     tallies.append(_tally(pad(held, (0, 0, 0, FRAMES - len(held))), models))
     width = round(settings.paper.vote_seconds / STEP)
-    speech, voices = _vote(torch.cat(tallies), width)
+    speech, leads = _vote(torch.cat(tallies), width)
     alone = ["With one speaker enrolled, the live paper cannot tell an unknown voice from theirs."] * (
         len(speakers) < 2
     )
-    return Evidence(
-        input_name(source),
-        source,
-        length / RATE,
-        STEP,
-        tuple(speaker.name for speaker in speakers),
-        speech[None, :, None],
-        voices[None, :, None],
+    return LivePaperEvidence(
+        name=source.name,
+        source=source.path,
+        duration=length / RATE,
+        step=STEP,
+        speakers=tuple(speaker.name for speaker in speakers),
+        speech=speech[:, None],
+        leads=leads,
         notes=(*audio.notes, *band_notes(band), *alone),
     )
 
 
-def decide(evidence: Evidence, settings: Settings) -> Timeline:
+def decide_votes(evidence: LivePaperEvidence, settings: Settings) -> Timeline:
     """Name each vote's winner, unless it is the noise or leads by less than `vote.ratio`."""
-    assert evidence.voices is not None
     states = trial_states(evidence, evidence.speech.new_tensor([settings.vote.ratio], dtype=torch.float64))[0]
-    named = (SHARPNESS * evidence.voices[0, :, 0].amax(1)).sigmoid()
+    named = (SHARPNESS * evidence.leads.amax(1)).sigmoid()
     confidence = named.where(states <= len(evidence.speakers), 1 - named)
     turns = to_turns(states - 1, (*evidence.speakers, UNKNOWN), evidence.step, confidence, None, evidence.duration)
     return Timeline(evidence.name, evidence.duration, tuple(turns), evidence.source, notes=evidence.notes)
 
 
-def trial_states(evidence: Evidence, ratios: Tensor) -> Tensor:
+def trial_states(evidence: LivePaperEvidence, ratios: Tensor) -> Tensor:
     """(trials, frames) for `ratios` (trials,): 0 is silence, s is speaker s - 1, and the next state is unknown."""
-    assert evidence.voices is not None
-    lead, winner = evidence.voices[0, :, 0].max(-1)
+    lead, winner = evidence.leads.max(-1)
     states = torch.where(lead < ratios[:, None], len(evidence.speakers), winner.short()) + 1
-    return states * (evidence.speech[0, :, 0] > 0)
+    return states * (evidence.speech[:, 0] > 0)
 
 
 def live_models(bank: Bank, speakers: Sequence[Speaker], band: MfccSettings, settings: Settings) -> Mixtures:
@@ -128,7 +121,7 @@ def _tally(features: Tensor, models: Mixtures) -> Tensor:
 
 
 def _vote(tallies: Tensor, width: int) -> tuple[Tensor, Tensor]:
-    """`speech` (steps,) and `voices` (steps, speakers), from a window of `width` steps around each."""
+    """`speech` (steps,) and `leads` (steps, speakers), from a window of `width` steps around each."""
     windows = pad(tallies, (0, 0, 0, 0, width // 2, (width - 1) // 2)).unfold(0, width, 1)
     votes, totals = windows.sum(-1).unbind(1)
     most, winner = votes[:, 1:].max(1, keepdim=True)

@@ -11,16 +11,15 @@ from gpuspk.io.labels.frames import frame_middles
 from gpuspk.io.timeline import Timeline
 from gpuspk.ops.array.fusion import configurations, fuse, fuse_trials
 from gpuspk.ops.tiles import tile_rows
-from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.evidence import ArrayPaperEvidence
 from gpuspk.pipelines.turns import to_turns
 from gpuspk.settings import Settings
 
 SHARPNESS = 0.5  # turns mean log-likelihood ratios into the log-odds of a name: a rough figure
 
 
-def decide(evidence: Evidence, settings: Settings) -> Timeline:
+def decide_ranks(evidence: ArrayPaperEvidence, settings: Settings) -> Timeline:
     """Give each person, in each half second, the voice or the silence that the best fused configuration does."""
-    assert evidence.tracks and evidence.voices is not None and evidence.weights is not None
     weights = evidence.weights
     if settings.vote.weights:
         check_weights(settings.vote.weights, len(weights), evidence.source)
@@ -40,8 +39,10 @@ def decide(evidence: Evidence, settings: Settings) -> Timeline:
     return Timeline(evidence.name, evidence.duration, tuple(sorted(turns)), evidence.source, evidence.tracks, notes)
 
 
-def trial_states(evidence: Evidence, penalties: Tensor, weights: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
-    """What `decide` gives in each trial.
+def trial_states(
+    evidence: ArrayPaperEvidence, penalties: Tensor, weights: Tensor | None
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """What `decide_ranks` gives in each trial.
 
     Args:
         penalties: (trials,), float64, ascending.
@@ -50,7 +51,6 @@ def trial_states(evidence: Evidence, penalties: Tensor, weights: Tensor | None) 
     Yields:
         Frames (n,) and their states (people, trials, n): 0 is silence, s is speaker s - 1. Empty frames never come.
     """
-    assert evidence.weights is not None
     geometric = evidence.weights.T
     if weights is not None:
         check_weights(weights[0], geometric.shape[1], evidence.source)
@@ -79,9 +79,8 @@ def present_first(present: Tensor) -> tuple[Tensor, Tensor]:
     return people[:, :slots], filled[:, :slots]
 
 
-def _groups(evidence: Evidence) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+def _groups(evidence: ArrayPaperEvidence) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
     """For each head count: its frames (n,), who is there (n, count), their scores and their configurations."""
-    assert evidence.tracks and evidence.voices is not None
     people, filled = present_first(evidence.tracks.at(frame_middles(evidence.duration))[..., 0].isfinite())
     scores, counts = torch.cat([-evidence.speech[..., None], evidence.voices], -1), filled.sum(1)
     for count in counts[counts > 0].unique().tolist():

@@ -9,12 +9,11 @@ from torch.nn.functional import pad
 
 from gpuspk.ops.threads import in_threads, worth_threads
 from gpuspk.ops.tiles import tile_rows
-from gpuspk.pipelines.array import decide as array_decision
-from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.array.decide import talking, together
+from gpuspk.pipelines.evidence import ArrayEvidence, ArrayPaperEvidence, Evidence, LivePaperEvidence, MonoEvidence
 from gpuspk.pipelines.mono.decide import frame_states
 from gpuspk.pipelines.naming import voice_names
-from gpuspk.pipelines.papers import live as live_paper
-from gpuspk.pipelines.papers import rank_fusion
+from gpuspk.pipelines.papers import live, rank_fusion
 from gpuspk.pipelines.sweep.tally import COUNTS, Tally
 from gpuspk.pipelines.sweep.trials import WEIGHTS, Trials, sweep_ranges
 from gpuspk.settings import Settings
@@ -24,22 +23,14 @@ SHARE = 64  # the fewest trials that a thread takes
 FUSED_TRIALS = 16_384  # that share one pass of rank fusion
 
 
-def deciding_keys(settings: Settings, arrays: int) -> list[str]:
-    """The settings that a sweep can vary for an input of so many arrays; 0 is plain audio."""
-    if settings.method == "paper":
-        return ["vote.penalty", WEIGHTS][:arrays] or ["vote.ratio"]
-    wanted = ("activity.", "naming.unknown_threshold") if arrays else "naming."
-    return [key for key in sweep_ranges(settings) if key.startswith(wanted)]
-
-
 def count_trials(evidence: Evidence, tally: Tally, trials: Trials, settings: Settings) -> Tensor:
     """Each trial's `COUNTS` in the two halves of the recording, on the CPU: (2, trials, counts)."""
-    fused = settings.method == "paper" and evidence.tracks is not None
+    fused = isinstance(evidence, ArrayPaperEvidence)
 
     def count(shares: Sequence[Tensor]) -> Tensor:
         own = trials[torch.cat([*shares])]
         counts = torch.zeros(2, len(own), len(COUNTS), dtype=torch.float64, device=tally.device)
-        for rows, frames, states in (_fused if fused else _framewise)(evidence, own, settings):
+        for rows, frames, states in _pieces(evidence, own, settings):
             counts.index_add_(1, rows, tally.gain(frames, states))
         return counts.cpu()
 
@@ -48,7 +39,13 @@ def count_trials(evidence: Evidence, tally: Tally, trials: Trials, settings: Set
     return torch.cat(in_threads(count, shares) if threads else [count(shares)], 1).add_(tally.silence)
 
 
-def _fused(evidence: Evidence, trials: Trials, settings: Settings) -> Iterator[Piece]:
+def _pieces(evidence: Evidence, trials: Trials, settings: Settings) -> Iterator[Piece]:
+    if isinstance(evidence, ArrayPaperEvidence):
+        return _fused(evidence, trials, settings)
+    return _framewise(evidence, trials, settings)
+
+
+def _fused(evidence: ArrayPaperEvidence, trials: Trials, settings: Settings) -> Iterator[Piece]:
     device = evidence.speech.device
     penalties = trials.column("vote.penalty", settings).to(device)
     standing = penalties.new_tensor(settings.vote.weights or [torch.nan]).expand(len(trials), -1)
@@ -62,7 +59,7 @@ def _fused(evidence: Evidence, trials: Trials, settings: Settings) -> Iterator[P
 
 
 def _framewise(evidence: Evidence, trials: Trials, settings: Settings) -> Iterator[Piece]:
-    device, (_, frames, positions) = evidence.speech.device, evidence.speech.shape
+    device, (frames, positions) = evidence.speech.device, evidence.speech.shape
     columns = {key: trials.column(key, settings).to(device) for key in sweep_ranges(settings)}
     every, step = torch.arange(frames, device=device), tile_rows(1, device) // max(1, frames * positions)
     for rows in torch.arange(len(trials), device=device).split(max(1, step)) if frames * positions else ():
@@ -70,32 +67,27 @@ def _framewise(evidence: Evidence, trials: Trials, settings: Settings) -> Iterat
             SimpleNamespace(**{key.split(".")[1]: own[rows] for key, own in columns.items() if key.startswith(section)})
             for section in ("vote.", "naming.", "activity.")
         )
-        if settings.method == "paper":
-            yield rows, every, live_paper.trial_states(evidence, vote.ratio)[None]
-        elif evidence.tracks is None:
-            assert evidence.identity is not None
-            voices = frame_states(evidence, naming).long()
-            yield (
-                rows,
-                every,
-                pad(_named(evidence.identity, naming), (1, 0)).expand(positions, -1, -1).gather(2, voices + 1),
-            )
-        else:
-            talks = array_decision.talking(evidence, activity).permute(2, 0, 1)
-            yield rows, every, talks * _named_positions(evidence, naming, talks.any(2).T).T[..., None]
+        match evidence:
+            case LivePaperEvidence():
+                yield rows, every, live.trial_states(evidence, vote.ratio)[None]
+            case MonoEvidence():
+                named = pad(_named(evidence.identity, naming), (1, 0)).expand(positions, -1, -1)
+                yield rows, every, named.gather(2, frame_states(evidence, naming).long() + 1)
+            case ArrayEvidence():
+                talks = talking(evidence, activity).permute(2, 0, 1)
+                yield rows, every, talks * _named_positions(evidence, naming, talks.any(2).T).T[..., None]
 
 
-def _named(identity: Tensor, naming: SimpleNamespace, together: Tensor | None = None) -> Tensor:
+def _named(identity: Tensor, naming: SimpleNamespace, rivals: Tensor | None = None) -> Tensor:
     """Each voice's state, (trials, voices)."""
-    speakers = voice_names(identity, naming.unknown_threshold, together)
+    speakers = voice_names(identity, naming.unknown_threshold, rivals)
     return speakers.where(speakers >= 0, identity.shape[1]).short() + 1
 
 
-def _named_positions(evidence: Evidence, naming: SimpleNamespace, spoke: Tensor) -> Tensor:
+def _named_positions(evidence: ArrayEvidence, naming: SimpleNamespace, spoke: Tensor) -> Tensor:
     """Each position's state. Only those that `spoke` (trials, positions) vie for names, and few sets of them occur."""
-    assert evidence.identity is not None
-    states, together = torch.zeros_like(spoke, dtype=torch.int16), array_decision.together(evidence)
+    states, rivals = torch.zeros_like(spoke, dtype=torch.int16), together(evidence)
     for who in spoke.unique(dim=0):
-        named = _named(evidence.identity[who], naming, together[who][:, who])
+        named = _named(evidence.identity[who], naming, rivals[who][:, who])
         states[:, who] += named * (spoke == who).all(1, keepdim=True)
     return states

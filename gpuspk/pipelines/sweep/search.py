@@ -19,24 +19,26 @@ from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.bank import Bank
 from gpuspk.io.labels.references import Reference, load_references, match_references
-from gpuspk.io.meeting.load import load_meeting
+from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.names import suggestion
-from gpuspk.io.paths import input_name, is_meeting, write_text
+from gpuspk.io.paths import write_text
+from gpuspk.io.sources import Source, resolve_source
 from gpuspk.io.tables import write_table
 from gpuspk.models.pretrained import any_pretrained, model_names, settled, wanted_models
+from gpuspk.pipelines.methods import ARRAY_PAPER, choose_method
 from gpuspk.pipelines.papers.rank_fusion import check_weights
 from gpuspk.pipelines.score.errors import scored_spans
 from gpuspk.pipelines.score.frames import scored_name
 from gpuspk.pipelines.sweep.cache import cached_evidence
-from gpuspk.pipelines.sweep.decisions import count_trials, deciding_keys
+from gpuspk.pipelines.sweep.decisions import count_trials
 from gpuspk.pipelines.sweep.folds import cross_validate, speaker_folds, winner
 from gpuspk.pipelines.sweep.tally import COUNTS, Tally, figures
-from gpuspk.pipelines.sweep.trials import WEIGHTS, Trials, make_trials, with_values
+from gpuspk.pipelines.sweep.trials import WEIGHTS, Trials, make_trials, sweep_ranges, with_values
 from gpuspk.settings import DECISION_SIDE, DEFAULTS, EVIDENCE_SIDE, Settings
 
 log = logging.getLogger(__name__)
 
-Labelled = tuple[Path, Reference]
+Labelled = tuple[Source, Reference]
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Sweep:
 
 def sweep(
     bank: Bank,
-    inputs: Paths | Mapping[str, Path],
+    inputs: Paths | Mapping[str, Path | Source],
     reference: str | PathLike,
     out_dir: str | PathLike,
     settings: Settings = DEFAULTS,
@@ -90,9 +92,9 @@ def sweep(
         mapper: like `map`, which is called with one item for each recording.
     """
     labelled = find_labels(inputs, Path(reference), Path(uem) if uem else None)
-    paths, references = zip(*labelled.values(), strict=True)
+    sources, references = zip(*labelled.values(), strict=True)
     scored_spans(references[0], collar, skip_overlap)  # refuses a bad collar before the work
-    trials, metric = _plan(paths, settings), _metric(labelled.values(), settings)
+    trials, metric = _plan(sources, settings), _metric(labelled.values(), settings)
     folds = speaker_folds(references, settings.sweep.folds)
     cache = Path(settings.sweep.cache or Path(out_dir, "evidence"))
     chosen = settled(settings)  # once, for every worker
@@ -153,11 +155,15 @@ def count_recording(
     return count_trials(evidence, Tally(evidence, labelled[1], collar, skip_overlap), trials, settings)
 
 
-def find_labels(inputs: Paths | Mapping[str, Path], reference: Path, uem: Path | None = None) -> dict[str, Labelled]:
+def find_labels(
+    inputs: Paths | Mapping[str, Path | Source], reference: Path, uem: Path | None = None
+) -> dict[str, Labelled]:
     """The inputs that have a reference, by name. The others are left out, with a warning."""
-    named = inputs if isinstance(inputs, Mapping) else _by_name(path_list(inputs))
+    named: Mapping[str, Path | Source] = inputs if isinstance(inputs, Mapping) else _by_name(path_list(inputs))
     references = load_references(reference, uem)
-    labelled = {name: (named[name], found) for name, found in match_references(references, named).items()}
+    labelled = {
+        name: (resolve_source(named[name]), found) for name, found in match_references(references, named).items()
+    }
     if not labelled:
         name = next(iter(named), "")
         raise UserError(f"{reference} has no labels with the file id {name!r}. {suggestion(name, references)}")
@@ -166,27 +172,32 @@ def find_labels(inputs: Paths | Mapping[str, Path], reference: Path, uem: Path |
     return labelled
 
 
-def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
-    named: dict[str, Path] = {}
-    for path in paths:
-        if (first := named.setdefault(input_name(path), path)) != path:
-            raise UserError(f"{first} and {path} have one name, so their labels cannot be told apart. Rename one.")
+def _by_name(paths: Sequence[Path]) -> dict[str, Source]:
+    named: dict[str, Source] = {}
+    for source in map(resolve_source, paths):
+        if (first := named.setdefault(source.name, source).path) != source.path:
+            raise UserError(
+                f"{first} and {source.path} have one name, so their labels cannot be told apart. Rename one."
+            )
     return named
 
 
-def _plan(paths: Sequence[Path], settings: Settings) -> Trials:
-    arrays = {path: len(load_meeting(path).audio) if is_meeting(path) else 0 for path in paths}
-    keys = [*dict.fromkeys(key for count in arrays.values() for key in deciding_keys(settings, count))]
-    for path, count in arrays.items():
-        if count and settings.method == "paper":
-            check_weights(settings.vote.weights, count, path)
-    if len(set(arrays.values()) - {0}) > 1:  # no one list of weights fits them all
-        keys = [key for key in keys if key != WEIGHTS]
-    return make_trials(settings, keys, max(arrays.values()))
+def _plan(sources: Sequence[Source], settings: Settings) -> Trials:
+    """Trials of the settings that the methods of `sources` decide with."""
+    arrays = {source: len(source.audio) for source in sources if isinstance(source, Meeting)}
+    for meeting, count in arrays.items():
+        if choose_method(meeting, settings) is ARRAY_PAPER:
+            check_weights(settings.vote.weights, count, meeting.path)
+    variable = [*sweep_ranges(settings)]
+    if len(counts := {*arrays.values()}) == 1 and counts != {1}:  # one list of weights must fit every meeting
+        variable.append(WEIGHTS)
+    methods = [choose_method(source, settings) for source in sources]
+    keys = dict.fromkeys(key for method in methods for key in variable if key.startswith(method.deciding))
+    return make_trials(settings, [*keys], max(arrays.values(), default=0))
 
 
 def _metric(labelled: Iterable[Labelled], settings: Settings) -> str:
-    unplaced = [path for path, reference in labelled if not is_meeting(path) or reference.tracks is None]
+    unplaced = [source.path for source, labels in labelled if not isinstance(source, Meeting) or labels.tracks is None]
     if settings.sweep.metric == "detection" and unplaced:
         raise UserError(
             f"sweep.metric=detection needs meeting files whose references have NAME.tracks.csv and NAME.activity.csv, "
@@ -195,10 +206,9 @@ def _metric(labelled: Iterable[Labelled], settings: Settings) -> str:
     return "identification_error" if unplaced or settings.sweep.metric == "identification_error" else "detection"
 
 
-def _strangers(bank: Bank, attendees: Sequence[str] | None, path: Path, reference: Reference) -> set[str]:
+def _strangers(bank: Bank, attendees: Sequence[str] | None, source: Source, reference: Reference) -> set[str]:
     """The labelled people who cannot be named: those not enrolled, and those not among the attendees."""
-    if attendees is None and is_meeting(path):
-        attendees = load_meeting(path).attendees
+    attendees = source.attendees if attendees is None else attendees
     known = {UNKNOWN, *(scored_name(speaker.name) for speaker in bank.select(attendees))}
     return {turn.speaker for turn in reference.turns if scored_name(turn.speaker) not in known}
 

@@ -11,7 +11,7 @@ from gpuspk.constants import FRAME, UNKNOWN
 from gpuspk.io.labels.frames import frame_middles
 from gpuspk.io.labels.references import Reference
 from gpuspk.ops.tiles import tile_rows
-from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.evidence import Evidence, TrackedEvidence
 from gpuspk.pipelines.score.errors import PARTS, scored_spans
 from gpuspk.pipelines.score.frames import RATES, frame_truth, scored_name
 
@@ -26,7 +26,7 @@ class Tally:
     """
 
     def __init__(self, evidence: Evidence, reference: Reference, collar: float, skip_overlap: bool) -> None:
-        self.device, (_, frames, positions) = evidence.speech.device, evidence.speech.shape
+        self.device, (frames, positions) = evidence.speech.device, evidence.speech.shape[-2:]
         self._states = {name: state for state, name in enumerate(["", *map(scored_name, evidence.speakers), UNKNOWN])}
         self._unknown = len(evidence.speakers) + 1
         self._group = round(FRAME / evidence.step)
@@ -36,7 +36,7 @@ class Tally:
         self.silence = torch.zeros(2, 1, len(COUNTS), dtype=torch.float64)  # the counts if nobody is ever heard
         self._measure_time(reference, scored_spans(reference, collar, skip_overlap), edges, positions)
         self._wanted: Tensor | None = None
-        if evidence.tracks is not None and reference.tracks is not None:
+        if isinstance(evidence, TrackedEvidence) and reference.tracks is not None:
             self._measure_frames(reference, evidence.tracks.at(frame_middles(evidence.duration)))
 
     def gain(self, frames: Tensor, states: Tensor) -> Tensor:
@@ -48,7 +48,7 @@ class Tally:
         seconds = torch.stack([*map(self._seconds, frames.split(step), states.split(step, 2))]).sum(0)
         if self._wanted is None:
             return pad(seconds, (0, len(RATES) + 1))
-        return torch.cat([seconds, self._rates(frames, states)], -1)
+        return torch.cat([seconds, self._rates(frames, states, self._wanted)], -1)
 
     def _seconds(self, frames: Tensor, states: Tensor) -> Tensor:
         earlier = torch.ones(len(states), len(states), dtype=torch.bool, device=self.device).tril(-1)[..., None, None]
@@ -64,14 +64,13 @@ class Tally:
         """(n, 2): which half of the recording each frame is in."""
         return torch.stack([frames < self._middle, frames >= self._middle], 1).double()
 
-    def _rates(self, frames: Tensor, states: Tensor) -> Tensor:
+    def _rates(self, frames: Tensor, states: Tensor, wanted: Tensor) -> Tensor:
         """A position has one voice throughout a half second, and talks in it if it does for half of it."""
-        assert self._wanted is not None
         missing = -len(frames) % self._group
         lengths = pad(self._lengths[frames], (0, missing)).view(-1, self._group)
         states, frames = pad(states, (0, missing)).unflatten(2, lengths.shape), frames[:: self._group]
         talks = (states.sign() * lengths).sum(3) >= FRAME / 2 - 1e-6
-        wanted, states = self._wanted[:, None, frames // self._group], states.amax(3)
+        wanted, states = wanted[:, None, frames // self._group], states.amax(3)
         strange = (states == self._unknown) & (wanted > self._unknown)
         cases, half = (states == wanted, wanted > 0, wanted == 0, wanted == -1, strange), self._halves(frames)
         right, voiced, spoilt, stray, strange = (((talks & c).sum(0, dtype=half.dtype) @ half).T for c in cases)
