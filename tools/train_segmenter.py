@@ -21,7 +21,7 @@ LEAST = 12  # frames of solo speech that a person must have at other times
 
 
 def main() -> None:
-    options = arguments(__doc__, variants=100, seconds=390)
+    options = arguments(__doc__, variants=100, seconds=360)
     (voices, dice), network = make_voices(options), FrameNetwork()
 
     def losses() -> Tensor:

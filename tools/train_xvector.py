@@ -24,7 +24,7 @@ MASKED = 10  # the most banks that are hidden from the student
 
 
 def main() -> None:
-    options = arguments(__doc__, variants=160, seconds=390)
+    options = arguments(__doc__, variants=160, seconds=360)
     voices, dice = make_voices(options)
     segments, teacher = voices.unflatten(1, (-1, SEGMENT)), CamPlusPlusEmbedder(dice.device)
     embeddings = torch.cat([teacher([*some.flatten(0, 1).float()]) for some in segments.split(512)])
