@@ -7,7 +7,7 @@ import torch
 from gpuspk.constants import RATE
 from gpuspk.io.audio import read_audio, write_audio
 from gpuspk.io.bank import Bank
-from gpuspk.pipelines.demo_scene import VOICES
+from gpuspk.io.meeting.simulated import VOICES
 from gpuspk.pipelines.enroll.people import enroll_samples
 from gpuspk.simulation.shoebox import random_responses, reverberate
 

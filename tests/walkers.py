@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
 
-from gpuspk.pipelines.demo_scene import Actor, Scanner
+from gpuspk.simulation.scene import Actor, Scanner
 
 CORNERS = (Scanner((0.3, 0.3), 45, rate=15), Scanner((5.7, 4.7), 225, rate=10, view_degrees=270, beams=541))
 PILLAR = (4.9, 2.0, 0.0, 0.2, 0.2)

@@ -17,7 +17,7 @@ from gpuspk.constants import FRAME, RATE
 from gpuspk.errors import UserError
 from gpuspk.models.array.activity import Activity
 from gpuspk.models.array.beams import Beams
-from gpuspk.models.array.room import Room
+from gpuspk.models.array.features import SpatialFeatureStream
 from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.diarization.diarizer import Diarizer
 from gpuspk.models.diarization.segments import cut_segments
@@ -28,7 +28,7 @@ from gpuspk.models.segmentation.segmenter import Segmentation, Segmenter, frame_
 from gpuspk.models.segmentation.vad import SpeechDetector
 from gpuspk.models.speaker.builtin import BuiltinEmbedder
 from gpuspk.models.speaker.embedder import SEGMENT, Embedder
-from gpuspk.models.speaker.frames import Hearing
+from gpuspk.models.speaker.frames import VadFrameStream
 from gpuspk.models.speaker.pretrained import CamPlusPlusEmbedder
 from gpuspk.models.spectra import Synthesis
 from gpuspk.models.tracking.particles import LEAD, LOOK, SPAN, TICKS, ParticleFilters
@@ -201,14 +201,18 @@ def sweep(device: torch.device, amount: int, width: int) -> Call:
 def spatial_activity(device: torch.device, amount: int, width: int) -> Call:
     """The arrays hear a block's spans together. Then each span's beams go through the networks."""
     arrays, people = [microphones(count, number).to(device) for number, count in enumerate(ARRAYS)], 4 * width
-    room, activity, synthesis = Room(arrays, people, 0.2), Activity(people + 1, device), Synthesis(SIZE, device)
+    room, activity, synthesis = (
+        SpatialFeatureStream(arrays, people, 0.2),
+        Activity(people + 1, device),
+        Synthesis(SIZE, device),
+    )
     detector, spans = SpeechDetector(device, people), max(2, int(amount / SpatialSettings.span_seconds))
     blocks = sound(sum(ARRAYS), amount).split(ARRAYS)
     places = mouths(amount, people).unflatten(0, (spans, -1)).to(device)
 
     def call() -> Tensor:
         odds = []
-        for heard in room.hear(blocks, places):
+        for heard in room.push(blocks, places):
             odds.append(activity.push(heard.cues, heard.present)[:-1])
             detector.push(synthesis.push(heard.spectra))
         return torch.cat(odds, 1)
@@ -233,7 +237,7 @@ def tracking(device: torch.device, amount: int, width: int) -> Call:
 
 @stage(1, 600, 3600, "s", 2e-2)
 def speech_detector(device: torch.device, amount: int, width: int) -> Call:
-    hearing, samples = Hearing(FEATURES, device, width), sound(width, amount).to(device)
+    hearing, samples = VadFrameStream(FEATURES, device, width), sound(width, amount).to(device)
     return lambda: hearing.push(samples)[1]
 
 

@@ -21,14 +21,16 @@ from torch.nn.functional import binary_cross_entropy_with_logits, pad
 from gpuspk.constants import FRAME, RATE
 from gpuspk.io.paths import files_under, is_audio
 from gpuspk.models.array.activity import ActivityNetwork
-from gpuspk.models.array.room import Room
+from gpuspk.models.array.features import SpatialFeatureStream
 from gpuspk.ops.array.spatial import HOP
 from gpuspk.settings.spatial import SpatialSettings
 
 log = logging.getLogger(__name__)
 CROP = 400  # frames of one meeting in a step
 BATCH = 6  # meetings in a step
-Example = tuple[Tensor, Tensor, Tensor]  # `Heard.cues`, `Heard.present`, and who talks (people, frames)
+Example = tuple[
+    Tensor, Tensor, Tensor
+]  # `SpatialFeatures.cues`, `SpatialFeatures.present`, and who talks (people, frames)
 
 
 @dataclass
@@ -48,8 +50,10 @@ def examples(scene: Scene) -> list[Example]:
     audio = [torch.tensor(array).float().split(round(settings.span_seconds * RATE), 1) for array in scene.audio]
     for count in sorted({1, len(audio)}):
         microphones = [torch.tensor(array).float() for array in scene.microphones[:count]]
-        room = Room(microphones, len(scene.places), settings.seat_reach if scene.rough else settings.track_reach)
-        heard = [room.hear(blocks, places)[0] for blocks in zip(*audio[:count], strict=True)]
+        room = SpatialFeatureStream(
+            microphones, len(scene.places), settings.seat_reach if scene.rough else settings.track_reach
+        )
+        heard = [room.push(blocks, places)[0] for blocks in zip(*audio[:count], strict=True)]
         cues, present = torch.cat([span.cues for span in heard], 2), torch.cat([span.present for span in heard], 1)
         found.append((cues.half(), present, torch.tensor(scene.talking[:, HOP // 2 :: HOP])))
     return found

@@ -9,23 +9,23 @@ SURE = 5.0  # log-odds from which two voices count as one person's: most pairs i
 ROWS = 64  # leaders that are scored at once
 
 
-def group_voices(prints: Tensor, meetings: Tensor, seconds: Tensor, scoring: Scoring) -> list[list[int]]:
+def group_voices(embeddings: Tensor, meetings: Tensor, seconds: Tensor, scoring: Scoring) -> list[list[int]]:
     """Group voices around leaders, in memory that is linear in their number.
 
     In order of talk time, a voice that resembles no leader becomes one. Every other voice joins the leader that it
     resembles most, so a group is what enrolling its leader should find. It holds at most one voice of each meeting.
 
     Args:
-        prints: (voices, dimensions).
+        embeddings: (voices, dimensions).
         meetings: (voices,), the number of the meeting that each is from.
         seconds: (voices,), how long each talks there.
-        scoring: of the embedder that made the prints.
+        scoring: of the embedder that made the embeddings.
 
     Returns:
         The groups of two or more, each with its leader first; the group that talks longest comes first.
     """
     meeting, talk = meetings.cpu().numpy(), seconds.cpu().numpy()
-    voices = Voices.of(prints, seconds)
+    voices = Voices.of(embeddings, seconds)
     waiting = order = np.argsort(-talk, kind="stable")
     leader, best = np.full(len(talk), -1), np.full(len(talk), SURE, np.float32)
     while len(waiting := waiting[leader[waiting] < 0]):

@@ -119,13 +119,13 @@ def _publish(run: Run, job: Job, timeline: Timeline) -> Record:
         written.append(write_report(timeline, run.bank, folder, transcript))
         if job.identify and job.beams:
             written += _write_beams(run, item, timeline)
-        prints = {voice: pack(values) for voice, values in timeline.voiceprints.items()}
+        packed = {voice: pack(values) for voice, values in timeline.voiceprints.items()}
         record = replace(
             record,
             outputs=_settle(run, job, [path.relative_to(folder).as_posix()[len(item.name) :] for path in written]),
             talk=(talk := {name: round(seconds, 3) for name, seconds in timeline.talk_time().items()}),
             people={person: shown for person, shown in run.people.items() if shown[0] in talk},
-            voiceprints=prints if job.identify else job.old.voiceprints,
+            voiceprints=packed if job.identify else job.old.voiceprints,
             transcript=job.transcript,
             duration=timeline.duration,
             basis=job.basis,

@@ -14,8 +14,9 @@ def command(settings: Settings, out: OutDir = Path("gpuspk-demo")) -> None:
     from gpuspk.batch.archive import identify_archive
     from gpuspk.io.results import read_timeline
     from gpuspk.models.pretrained import BUILTIN, settled, wanted_models
-    from gpuspk.pipelines.demo import NAME, SEATS, prepare_demo
+    from gpuspk.pipelines.demo import NAME, prepare_demo
     from gpuspk.pipelines.score.errors import score
+    from gpuspk.simulation.demo import SEATS
 
     asked, settings = settings, settled(settings, fetch=False)
     bank, meeting = prepare_demo(out, settings)

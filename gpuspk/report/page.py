@@ -58,10 +58,10 @@ def _moves(tracks: Tracks, duration: float) -> list[dict[str, Any]]:
     """Per person, the rows (time, x, y) at which their place changes; (time, None, None) when they leave."""
     moves: list[list[tuple[float, float | None, float | None]]] = [[] for _ in tracks.people]
     for times in torch.arange(0, max(duration, FRAME), FRAME).split(4096):
-        cells = (tracks.at(times + FRAME / 2)[..., :2] / PLAN_METRES).round().nan_to_num(torch.inf)
-        changed = torch.cat([torch.ones(1, len(moves), dtype=torch.bool), (cells[1:] != cells[:-1]).any(2)])
+        steps = (tracks.at(times + FRAME / 2)[..., :2] / PLAN_METRES).round().nan_to_num(torch.inf)
+        changed = torch.cat([torch.ones(1, len(moves), dtype=torch.bool), (steps[1:] != steps[:-1]).any(2)])
         step, person = changed.nonzero(as_tuple=True)
-        places = (cells[changed].double() * PLAN_METRES).round(decimals=2).tolist()
+        places = (steps[changed].double() * PLAN_METRES).round(decimals=2).tolist()
         for who, time, (x, y) in zip(person.tolist(), times[step].tolist(), places, strict=True):
             moves[who].append((time, None, None) if x == torch.inf else (time, x, y))
     return [{"label": label, "moves": own} for label, own in zip(tracks.people, moves, strict=True)]

@@ -6,14 +6,14 @@ from gpuspk.batch.recurring import group_voices
 
 
 def archive(people, meetings, size):
-    """Each meeting's voices: their people, noisy prints, meeting and talk time."""
+    """Each meeting's voices: their people, noisy embeddings, meeting and talk time."""
     generator = torch.Generator().manual_seed(0)
     who = torch.cat([torch.randperm(people, generator=generator)[:size] for _ in range(meetings)])
-    prints = torch.randn(people, 1024, generator=generator)[who] + 0.5 * torch.randn(
+    embeddings = torch.randn(people, 1024, generator=generator)[who] + 0.5 * torch.randn(
         len(who), 1024, generator=generator
     )
     seconds = 10 + 100 * torch.rand(len(who), generator=generator)
-    return who, normalize(prints), torch.arange(meetings).repeat_interleave(size), seconds
+    return who, normalize(embeddings), torch.arange(meetings).repeat_interleave(size), seconds
 
 
 def test_groups_are_the_people_who_recur_the_most_talkative_first(monkeypatch):
@@ -27,5 +27,5 @@ def test_groups_are_the_people_who_recur_the_most_talkative_first(monkeypatch):
 
 
 def test_two_voices_of_one_meeting_are_never_one_person():
-    prints = normalize(torch.ones(4, 1024))
-    assert group_voices(prints, torch.tensor([0, 0, 1, 1]), torch.tensor([9.0, 8, 7, 6])) == [[0, 2], [1, 3]]
+    embeddings = normalize(torch.ones(4, 1024))
+    assert group_voices(embeddings, torch.tensor([0, 0, 1, 1]), torch.tensor([9.0, 8, 7, 6])) == [[0, 2], [1, 3]]

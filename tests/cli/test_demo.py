@@ -4,7 +4,7 @@ import socket
 from gpuspk.cli.app import main
 from gpuspk.io.bank import Bank
 from gpuspk.io.labels.rttm import read_rttm
-from gpuspk.pipelines.demo_scene import VOICES
+from gpuspk.io.meeting.simulated import VOICES
 
 
 def test_the_demo_names_everyone_offline_and_a_rerun_keeps_what_the_user_added(tmp_path, capsys, monkeypatch):

@@ -1,8 +1,9 @@
 from PIL import Image
 
 from gpuspk.cli.app import main
+from gpuspk.io.meeting.simulated import write_meeting
 from gpuspk.io.meeting.tracks import read_tracks
-from gpuspk.pipelines.demo_scene import Scene, write_meeting
+from gpuspk.simulation.scene import Scene
 from tests.walkers import CORNERS, grade, walker
 
 SCENE = Scene(4, (walker((0, 2, 1), (4, 4, 3)),), scanners=CORNERS)

@@ -18,20 +18,20 @@ LITTLE = 0.05  # the mean trust below which a chunk counts for less
 LONG_WAVES = slice(5, 16)  # the bins in which neighbouring microphones must agree: 125 to 400 Hz
 
 
-class Ear:
-    """`hear` takes some spans of audio, all of one length; the other methods work on those last heard."""
+class FrontEnd:
+    """`analyse` takes some spans of audio, all of one length; the other methods work on those last analysed."""
 
     def __init__(self, microphones: Tensor) -> None:
         self.microphones, mics, device = microphones, len(microphones), microphones.device
         self.faulty = torch.zeros(len(FAULTS), mics, device=device)  # seconds for which each was left out
-        self.heard = torch.zeros((), device=device)  # seconds in which the array was not silent
+        self.sounding_seconds = torch.zeros((), device=device)  # in which the array was not silent
         self._window = sine_window(SIZE, device)
         self._frequencies = (torch.arange(GROUPS, device=device) * WIDTH + (WIDTH - 1) / 2) * (RATE / SIZE)
         self._echo = spatial.diffuse(microphones, self._frequencies)
         self._pairs = pairs_of(microphones, self._frequencies[SEARCHED])
         self._tail = torch.zeros(mics, HOP, device=device)
 
-    def hear(self, samples: Tensor, spans: int) -> None:
+    def analyse(self, samples: Tensor, spans: int) -> None:
         """From (mics, whole chunks) samples, keep each bin's `energy` and its vector z at unit mean power."""
         joined = torch.cat([self._tail, upload(samples, self._tail.device)], 1)
         self._tail = joined[:, -HOP:].clone()
@@ -43,7 +43,7 @@ class Ear:
         working = live.sum(1, keepdim=True)
         self._sounding = (levels.amax((1, 3)) > 0) & (working > 1)  # (spans, chunks)
         self.faulty += found.sum(1) * (samples.shape[1] / spans / RATE)
-        self.heard += self._sounding.sum() * (HOPS * HOP / RATE)
+        self.sounding_seconds += self._sounding.sum() * (HOPS * HOP / RATE)
         energy = ((live / working.clamp_min(1))[:, None] @ power.flatten(2)).view(1, *spectra.shape[1:])
         energy = energy + 1e-7 * energy.mean(2, keepdim=True) + 1e-20  # a band that was filtered away has no direction
         torch.view_as_real(spectra).flatten(2).mul_(energy.rsqrt().repeat_interleave(2, 2))
@@ -51,7 +51,7 @@ class Ear:
         self.energy = spatial.snapshots(energy[..., :-1])
 
     def search(self, points: Tensor, trust: Tensor) -> tuple[Tensor, Tensor]:
-        """`direct_sound` at `Mouths.candidates`, weighted by how near this array is to each person.
+        """`direct_sound`, a steered response power, at `Mouths.candidates`, weighted by this array's nearness.
 
         `trust` (chunks, GROUPS, 1, snapshots) weighs the bins. Where it is missing, the sound counts as echo.
         """

@@ -1,4 +1,4 @@
-"""What the default method hears in audio: every 10 ms, cepstra and how likely speech is."""
+"""The UBM's frames: every 10 ms, cepstra, and the log-odds of speech by voice activity detection (VAD)."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -32,8 +32,8 @@ def cepstra(waves: Tensor, features: MfccSettings) -> Tensor:
     return frames[:, : waves.shape[1] // HOP]
 
 
-class Hearing:
-    """`FrameStream` and the speech detector, in step. Frames come out in whole patches, but for the last."""
+class VadFrameStream:
+    """`FrameStream` and the VAD, in step. Frames come out in whole patches, but for the last."""
 
     def __init__(self, features: MfccSettings, device: torch.device, streams: int = 1) -> None:
         self._stream, self._detector = FrameStream(features, device, streams), SpeechDetector(device, streams)
@@ -58,13 +58,13 @@ class Hearing:
         return frames[:, :count], odds[:, chunks]
 
 
-def hear_blocks(
+def vad_frames(
     blocks: Iterable[Tensor], features: MfccSettings, device: torch.device
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """`Hearing` on one recording: blocks (samples) to cepstra (frames, dims) and log-odds (frames)."""
-    hearing = Hearing(features, device)
+    """`VadFrameStream` on one recording: blocks (samples) to cepstra (frames, dims) and log-odds (frames)."""
+    stream = VadFrameStream(features, device)
     for block in chain(blocks, [None]):
         frames, odds = (
-            hearing.push(torch.zeros(1, 0, device=device), True) if block is None else hearing.push(block[None])
+            stream.push(torch.zeros(1, 0, device=device), True) if block is None else stream.push(block[None])
         )
         yield frames[0], odds[0]

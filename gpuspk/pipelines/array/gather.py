@@ -42,8 +42,8 @@ def gather_array(bank: Bank, source: Meeting, speakers: Sequence[Speaker], setti
     activity, detector = Activity(spans.slots + 1, spans.device), SpeechDetector(spans.device, spans.slots)
     pieces, voiced, samples = [], [], 0
     for span in spans:
-        odds = activity.push(span.heard.cues, span.heard.present)[:-1]  # the last is the source where nobody is
-        new = span.heard.present.shape[1]
+        odds = activity.push(span.features.cues, span.features.present)[:-1]  # the last is the source where nobody is
+        new = span.features.present.shape[1]
         pool.add(span.streams, voice_weights(odds[:, -new:]), span.owners)
         voiced.append(detector.push(span.streams))
         pieces.append((samples // HOP + new - odds.shape[1], span.owners, odds))

@@ -13,7 +13,7 @@ from gpuspk.device import ahead, resolve_device, upload
 from gpuspk.errors import UserError
 from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.meeting.tracks import Tracks
-from gpuspk.models.array.room import Heard, Room
+from gpuspk.models.array.features import SpatialFeatures, SpatialFeatureStream
 from gpuspk.models.spectra import Synthesis
 from gpuspk.ops.array.faults import FAULTS
 from gpuspk.ops.array.spatial import HOP, HOPS, SIZE
@@ -22,7 +22,7 @@ from gpuspk.settings import Settings
 log = logging.getLogger(__name__)
 
 MOST_PRESENT = 64  # people
-PART = 24  # microphones: a larger array is heard as interleaved parts, so that cost stays linear in its size
+PART = 24  # microphones: a larger array is processed as interleaved parts, so that cost stays linear in its size
 NOTED_SECONDS = 5.0  # a shorter gap, or time in line with a talker, is not reported
 LOW_METRES, TABLE_METRES = 0.3, 0.75  # microphones that are all this low lie on a table from which heights count
 
@@ -33,7 +33,7 @@ class Span:
 
     samples: int  # of the meeting; the last span is padded beyond them
     owners: Tensor  # (slots,) indices of people; any valid index for an empty slot
-    heard: Heard
+    features: SpatialFeatures
     streams: Tensor  # (slots, frames * HOP), one hop late
 
 
@@ -52,7 +52,7 @@ def assign_slots(tracks: Tracks, gap: float) -> Tensor:
 
 
 class Spans:
-    """Iterate once. As many spans are heard together as fit `sizes.array_block_seconds`, and at least one."""
+    """Iterate once. As many spans are processed together as fit `sizes.array_block_seconds`, and at least one."""
 
     def __init__(self, meeting: Meeting, tracks: Tracks, settings: Settings) -> None:
         self._meeting, self._tracks, self._settings = meeting, tracks, settings.spatial
@@ -79,7 +79,7 @@ class Spans:
         microphones = [meeting.arrays[index].microphones[part].to(self.device) for index, part in self._parts]
         self._seconds, self._hidden = 0.0, torch.zeros(max(len(tracks.people), 1), device=self.device)
         self._on_table = bool(torch.cat(microphones)[:, 2].abs().max() < LOW_METRES)
-        self._room = Room(
+        self._stream = SpatialFeatureStream(
             microphones, self.slots, self._settings.seat_reach if meeting.seats else self._settings.track_reach
         )
 
@@ -94,13 +94,13 @@ class Spans:
                 here = found[..., 0].isfinite().any(0).nonzero()[:, 0]
                 seated.append(owners := owners.index_put((self._slot[here],), here))
                 own.index_copy_(1, self._slot[here], found[:, here])
-            all_heard = self._room.hear(
+            extracted = self._stream.push(
                 [blocks[index][part] for index, part in self._parts], upload(places, self.device)
             )
-            for heard, people in zip(all_heard, upload(torch.stack(seated), self.device), strict=True):
-                streams = pad(synthesis.push(heard.spectra), (0 if self._seconds else HOP, 0))
-                self._hidden.index_add_(0, people, FRAME * (heard.hidden & heard.present[:-1, ::HOPS].T).sum(0))
-                yield Span(samples, people, heard, streams)
+            for features, people in zip(extracted, upload(torch.stack(seated), self.device), strict=True):
+                streams = pad(synthesis.push(features.spectra), (0 if self._seconds else HOP, 0))
+                self._hidden.index_add_(0, people, FRAME * (features.hidden & features.present[:-1, ::HOPS].T).sum(0))
+                yield Span(samples, people, features, streams)
                 self._seconds += samples / RATE
 
     def _blocks(self) -> Iterator[tuple[list[Tensor], int, int]]:
@@ -118,17 +118,17 @@ class Spans:
         notes, arrays = [], self._meeting.arrays
         for index in sorted(set(range(len(arrays))) - {index for index, _ in self._parts}):
             notes.append(f"Array {arrays[index].name} was left out: its microphones are all at one place.")
-        for (index, part), ear in zip(self._parts, self._room.ears, strict=True):
+        for (index, part), front_end in zip(self._parts, self._stream.front_ends, strict=True):
             array = arrays[index]
             channels = (array.channels or range(len(array.microphones)))[part]
-            if not ear.heard:
+            if not front_end.sounding_seconds:
                 notes.append(f"Array {array.name} was left out: fewer than two of its microphones heard anything.")
-            elif (lost := self._seconds - float(ear.heard)) > NOTED_SECONDS:
+            elif (lost := self._seconds - float(front_end.sounding_seconds)) > NOTED_SECONDS:
                 notes.append(f"Array {array.name} has no sound for {lost:.0f} s of the meeting.")
             notes += [
                 f"Array {array.name}: channel {channels[mic]} (from 0) was {FAULTS[fault]}, "
-                f"and was left out for {ear.faulty[fault, mic]:.0f} s."
-                for fault, mic in ear.faulty.nonzero().tolist()
+                f"and was left out for {front_end.faulty[fault, mic]:.0f} s."
+                for fault, mic in front_end.faulty.nonzero().tolist()
             ]
         notes += [
             f"For {seconds:.0f} s no array could tell person {person} from a talker in line with them, so turns there "

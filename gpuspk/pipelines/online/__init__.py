@@ -18,7 +18,7 @@ from gpuspk.io.sources import Recording
 from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.models.pretrained import BUILTIN
 from gpuspk.models.segmentation.vad import CLEAR_SPEECH, HOP
-from gpuspk.models.speaker.frames import PATCH, Hearing
+from gpuspk.models.speaker.frames import PATCH, VadFrameStream
 from gpuspk.pipelines.online.voices import Guess, OnlineVoices
 from gpuspk.settings import DEFAULTS, Settings
 from gpuspk.settings.voice import FEATURES
@@ -40,10 +40,10 @@ class Decision(NamedTuple):
 @dataclass
 class _Tick:
     index: int
-    guess: Guess | None = None  # shared by the ticks of a cell, and revised as more is heard
+    guess: Guess | None = None  # shared by the ticks of a chunk, and revised as more is heard
 
 
-class _Heard(NamedTuple):
+class _Speech(NamedTuple):
     samples: Tensor
     frames: Tensor
     weights: Tensor
@@ -60,12 +60,12 @@ class Listener:
         self._samples = self._ticks = 0  # samples taken; ticks heard
         self._waiting: deque[_Tick] = deque()
         self._spoken: _Tick | None = None  # the last tick of speech
-        self._half: tuple[_Tick, _Heard, bool] | None = None  # of a cell: its tick, its sound, `resumed`
+        self._half: tuple[_Tick, _Speech, bool] | None = None  # of a chunk: its tick, its sound, `resumed`
         self._turns: list[Turn] = []
         self._voices = OnlineVoices(replace(settings, online=True))
         self._voices.use(bank, bank.select(attendees))
-        self._hearing = Hearing(FEATURES, self._voices.device)
-        self._unheard = torch.zeros(0, device=self._voices.device)  # the samples from the next tick on
+        self._frames = VadFrameStream(FEATURES, self._voices.device)
+        self._undecided = torch.zeros(0, device=self._voices.device)  # the samples from the next tick on
 
     @torch.inference_mode()
     def push(self, samples: Tensor | np.ndarray) -> list[Decision]:
@@ -108,20 +108,20 @@ class Listener:
 
     def _step(self, samples: Tensor, last: bool = False) -> list[Decision]:
         samples = upload(samples.nan_to_num(0.0, 0.0, 0.0), self._voices.device)
-        self._unheard = torch.cat([self._unheard, samples])
-        frames, odds = self._hearing.push(samples[None], last)
+        self._undecided = torch.cat([self._undecided, samples])
+        frames, odds = self._frames.push(samples[None], last)
         weights, values = (odds[0] > CLEAR_SPEECH).float().clamp_min_(0.1), odds[0].tolist()
         for first in range(0, len(values) - PATCH + 1, PATCH):
             patch = slice(first, first + PATCH)
             self._waiting.append(tick := _Tick(self._ticks))
             self._ticks += 1
             if sum(values[patch]) / PATCH > self._settings.naming.speech_threshold:
-                self._speak(tick, _Heard(self._unheard[:TICK], frames[0, patch], weights[patch]))
-            self._unheard = self._unheard[TICK:]
+                self._speak(tick, _Speech(self._undecided[:TICK], frames[0, patch], weights[patch]))
+            self._undecided = self._undecided[TICK:]
         return [self._settle() for _ in range(len(self._waiting) - (0 if last else LOOK_AHEAD))]
 
-    def _speak(self, tick: _Tick, heard: _Heard) -> None:
-        """Two ticks of speech make a cell. Until its second comes, the first goes with the speech before it."""
+    def _speak(self, tick: _Tick, speech: _Speech) -> None:
+        """Two ticks of speech make a chunk. Until its second comes, the first goes with the speech before it."""
         before = self._spoken if self._within_pause(tick.index) else None
         if before:
             for later in self._waiting:
@@ -129,11 +129,11 @@ class Listener:
         if self._half and self._half[0].index == tick.index - 1:
             first, earlier, resumed = self._half
             first.guess = tick.guess = self._voices.hear(
-                *_Heard(*map(torch.cat, zip(earlier, heard, strict=True))), resumed
+                *_Speech(*map(torch.cat, zip(earlier, speech, strict=True))), resumed
             )
             self._half = None
         else:
-            self._half = tick, heard, not before or before.index < tick.index - 1
+            self._half = tick, speech, not before or before.index < tick.index - 1
         self._spoken = tick
 
     def _within_pause(self, index: int) -> bool:

@@ -39,7 +39,7 @@ def _moments(first: float, last: float) -> np.ndarray:
 
 
 class Sensor:
-    """A scanner with its backdrop, which turns its scans into views."""
+    """A scanner with its background model, which turns its scans into views."""
 
     def __init__(self, laser: Laser, scans: Scans, moments: np.ndarray, settings: Settings) -> None:
         self.scans, self.device = scans, resolve_device(settings.device)
@@ -63,13 +63,13 @@ class Sensor:
             windows = torch.cat([window_ranges(part) for part in own])
         if not windows.isfinite().any():
             raise UserError(f"{source.path} has no steady echoes. Check that the scanner ran and stood still.")
-        self.backdrop = backdrop(windows, step, settings.tracker.sway if source is scans else None)
+        self.background = backdrop(windows, step, settings.tracker.sway if source is scans else None)
         self.snapshots = self.view(torch.cat(firsts), during)
 
     def view(self, ranges: Tensor, fresh: np.ndarray) -> Tensor:
         """(times, beams) to (times, BEARINGS). Nothing is known at times that are not `fresh`."""
-        signed = ranges.copysign(self.backdrop - ranges)
-        signed = torch.where(ranges.isnan(), self.backdrop.isinf() * -OPEN_METRES, signed)
+        signed = ranges.copysign(self.background - ranges)
+        signed = torch.where(ranges.isnan(), self.background.isinf() * -OPEN_METRES, signed)
         signed *= upload(torch.from_numpy(fresh), self.device)[:, None]
         return torch.nn.functional.pad(signed, (0, 1)).gather(1, self._beams.expand(len(ranges), -1))
 

@@ -25,7 +25,7 @@ from gpuspk.models.gmm.file import load_mixture, save_mixture
 from gpuspk.models.gmm.gaussian_mixture import GaussianMixture
 from gpuspk.models.gmm.start import sample_size, start
 from gpuspk.models.segmentation.vad import CLEAR_SPEECH
-from gpuspk.models.speaker.frames import hear_blocks
+from gpuspk.models.speaker.frames import vad_frames
 from gpuspk.ops.mixture import statistics
 from gpuspk.ops.mixture.types import Mixtures, Statistics
 from gpuspk.pipelines.train.corpus import SPILL_SUFFIX, Piece, cut_shards, find_files, is_features, read_shard, spill
@@ -126,7 +126,7 @@ def _extract(device: str, block_seconds: float, paths: tuple[Path, Path]) -> Non
     if not kept.exists():
         where = resolve_device(device)
         blocks = (upload(block, where) for block in ahead(open_audio(recording).mono_blocks(block_seconds)))
-        spill(kept, (frames[odds > CLEAR_SPEECH] for frames, odds in hear_blocks(blocks, FEATURES, where)))
+        spill(kept, (frames[odds > CLEAR_SPEECH] for frames, odds in vad_frames(blocks, FEATURES, where)))
 
 
 def _start(

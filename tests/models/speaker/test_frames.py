@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gpuspk.constants import RATE
 from gpuspk.models.segmentation.vad import CHUNK, CONTEXT, SpeechDetector, speech_mask
-from gpuspk.models.speaker.frames import hear_blocks
+from gpuspk.models.speaker.frames import vad_frames
 from gpuspk.settings.voice import FEATURES
 from tests.talk import conversation, hiss, voice
 
@@ -16,7 +16,7 @@ CPU = torch.device("cpu")
 
 
 def heard(blocks, features=FEATURES):
-    return [torch.cat(parts) for parts in zip(*hear_blocks(blocks, features, CPU), strict=True)]
+    return [torch.cat(parts) for parts in zip(*vad_frames(blocks, features, CPU), strict=True)]
 
 
 def test_the_detector_agrees_with_silero_s_own_runtime():

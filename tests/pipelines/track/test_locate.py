@@ -7,14 +7,15 @@ import torch
 from gpuspk.errors import UserError
 from gpuspk.io.meeting.load import Laser, Meeting, load_meeting
 from gpuspk.io.meeting.scans import open_scans
+from gpuspk.io.meeting.simulated import write_meeting
 from gpuspk.models.tracking.particles import LEAD, LOOK, SPAN, ParticleFilters
 from gpuspk.ops.laser.occupancy import BEARINGS, Body
-from gpuspk.pipelines.demo_scene import Scanner, Scene, ring, write_meeting
 from gpuspk.pipelines.track import locate as tracking
 from gpuspk.pipelines.track.locate import locate, track
 from gpuspk.pipelines.track.survey import Survey
 from gpuspk.settings import Settings
 from gpuspk.settings.tracker import TrackerSettings
+from gpuspk.simulation.scene import Scanner, Scene, ring
 from tests.walkers import CORNERS, PILLAR, grade, sitter, walker
 from tools.fake_cuda import Calls
 
