@@ -1,13 +1,11 @@
-"""The tables of docs/arrays.md: the default method on the array scenes, with faults added and with parts left out.
+"""The tables of docs/arrays.md: the default method on the array scenes, with faults added and with arrays left out.
 
 python tools/array_accuracy.py 'scenes=[s101,s102]'
 """
 
 import tempfile
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from unittest.mock import patch
 
 import hydra
 import numpy as np
@@ -20,17 +18,11 @@ from gpuspk.io.audio import open_audio, write_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.labels.references import load_reference
 from gpuspk.io.meeting.load import Meeting, load_meeting
-from gpuspk.pipelines.array.gather import decide, gather
 from gpuspk.pipelines.enroll.people import enroll
+from gpuspk.pipelines.identify import identify
 from gpuspk.pipelines.score.errors import score_timeline
-from gpuspk.settings import Settings
 
 SCENES = ("array-pair", "array-trio", "array-meeting", "array-open")
-WITHOUT = {  # each is switched off with the network as it is shipped
-    "the mouth search": ("gpuspk.models.array.mouths.FAINT", 10.0),
-    "nulls on the others": ("gpuspk.ops.array.spatial.NEIGHBOUR", 0.0),
-    "the noise floor": ("gpuspk.models.array.room.OVER_FLOOR", 0.0),
-}
 
 
 @dataclass
@@ -56,24 +48,23 @@ def rough(meeting: Meeting, seed: int) -> Meeting:
 
 def measure(root: Path, seed: int, folder: Path) -> dict[tuple[str, str], list[float]]:
     """Detection, error_full and der per scene and condition."""
-    settings, rows = Settings(), {}
+    rows = {}
     bank, empty = Bank(folder / "bank", create=True), Bank(folder / "empty", create=True)
     enroll(bank, [root / "enrol-nine"])
     for scene in SCENES:
         given, reference = load_meeting(root / scene / "true-tracks.yaml"), load_reference(root / "truth", scene)
         runs = [
-            ("as given", given, bank, None),
-            ("one channel of T zeroed", zeroed(given, folder), bank, None),
-            ("empty bank", given, empty, None),
+            ("as given", given, bank),
+            ("one channel of T zeroed", zeroed(given, folder), bank),
+            ("empty bank", given, empty),
         ]
         if scene == "array-trio":
-            seated = "T alone, seats 30 cm off", rough(given, seed)
-            runs += [("T alone", replace(given, arrays=given.arrays[:1]), bank, None), (*seated, bank, None)]
-            for name, meeting in (("all arrays", given), seated):
-                runs += [(f"{name}, without {part}", meeting, bank, off) for part, off in WITHOUT.items()]
-        for condition, meeting, own, off in runs:
-            with patch(*off) if off else nullcontext():
-                timeline = decide(gather(own, meeting, own.speakers, settings), settings)
+            runs += [
+                ("T alone", replace(given, arrays=given.arrays[:1]), bank),
+                ("T alone, seats 30 cm off", rough(given, seed), bank),
+            ]
+        for condition, meeting, own in runs:
+            timeline = identify(own, meeting)
             full, forgiving = (score_timeline(reference, timeline, *rule).figures() for rule in ((), (0.25, True)))
             rows[scene, condition] = [full["detection"], full["identification_error"], forgiving["der"]]
     return rows

@@ -21,11 +21,9 @@ from hydra_launch import launch
 from omegaconf import MISSING, OmegaConf
 from pydantic import TypeAdapter
 
-from gpuspk.batch.inputs import find_inputs
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
-from gpuspk.io.meeting.load import load_meeting
-from gpuspk.io.paths import is_meeting
+from gpuspk.io.meeting.load import Meeting
 from gpuspk.pipelines.identify import identify
 from gpuspk.pipelines.score.errors import Score, score_timeline
 from gpuspk.pipelines.score.frames import RATES, scored_name
@@ -53,11 +51,11 @@ class Experiments:
 
 def array_paper(config, bank, meetings, settings, out):
     """Table 1 and figures 2 and 3."""
-    names = [array.name for array in load_meeting(meetings[0][0]).arrays]
-    for path, reference in meetings:
+    names = [array.name for array in meetings[0][0].arrays]
+    for meeting, reference in meetings:
         if reference.tracks is None:
             raise UserError(
-                f"{path}: the four rates need NAME.tracks.csv and NAME.activity.csv beside {reference.path}."
+                f"{meeting.path}: the four rates need NAME.tracks.csv and NAME.activity.csv beside {reference.path}."
             )
     cache = Path(settings.sweep.cache or out / "evidence")
 
@@ -109,10 +107,10 @@ def live_paper(config, bank, recordings, settings, out):
 
     def scored(size):
         total = Score()
-        for path, reference in recordings:
+        for recording, reference in recordings:
             talkers = {scored_name(turn.speaker) for turn in reference.turns}
             names = sorted((speaker.name for speaker in bank.speakers), key=lambda n: scored_name(n) not in talkers)
-            timeline = identify(bank, path, settings, names[:size])
+            timeline = identify(bank, recording, settings, names[:size])
             total += score_timeline(reference, timeline, config.collar, config.skip_overlap)
         return total.figures()
 
@@ -125,7 +123,7 @@ def live_paper(config, bank, recordings, settings, out):
         axis.legend(frameon=False)
 
     start = time.perf_counter()
-    timelines = [identify(bank, path, settings) for path, _ in recordings]
+    timelines = [identify(bank, recording, settings) for recording, _ in recordings]
     factor = (time.perf_counter() - start) / sum(timeline.duration for timeline in timelines)
     window, delays = settings.paper.vote_seconds, []
     for timeline, (_, reference) in zip(timelines, recordings, strict=True):
@@ -147,10 +145,10 @@ def main(given):
     settings = replace(TypeAdapter(Settings).validate_python(config.settings), method="paper")
     results = {}
     try:
-        bank, inputs = Bank(config.bank), {item.key: item.path for item in find_inputs(config.inputs)}
-        labelled = find_labels(inputs, Path(config.reference)).values()
+        bank = Bank(config.bank)
+        labelled = find_labels(config.inputs, Path(config.reference)).values()
         for experiment, arrays in ((array_paper, True), (live_paper, False)):
-            if own := [pair for pair in labelled if is_meeting(pair[0]) == arrays]:
+            if own := [pair for pair in labelled if isinstance(pair[0], Meeting) == arrays]:
                 results[experiment.__name__] = experiment(config, bank, own, settings, out)
     except UserError as error:
         raise SystemExit(f"Error: {error}") from None

@@ -50,11 +50,11 @@ def examples(scene: Scene) -> list[Example]:
     audio = [torch.tensor(array).float().split(round(settings.span_seconds * RATE), 1) for array in scene.audio]
     for count in sorted({1, len(audio)}):
         microphones = [torch.tensor(array).float() for array in scene.microphones[:count]]
-        room = SpatialFeatureStream(
+        stream = SpatialFeatureStream(
             microphones, len(scene.places), settings.seat_reach if scene.rough else settings.track_reach
         )
-        heard = [room.push(blocks, places)[0] for blocks in zip(*audio[:count], strict=True)]
-        cues, present = torch.cat([span.cues for span in heard], 2), torch.cat([span.present for span in heard], 1)
+        spans = [stream.push(blocks, places)[0] for blocks in zip(*audio[:count], strict=True)]
+        cues, present = torch.cat([span.cues for span in spans], 2), torch.cat([span.present for span in spans], 1)
         found.append((cues.half(), present, torch.tensor(scene.talking[:, HOP // 2 :: HOP])))
     return found
 

@@ -11,19 +11,17 @@ from pathlib import Path
 
 from gpuspk.batch.executor import executor
 from gpuspk.batch.fallback import REMEDY, plan_with_fallback
-from gpuspk.batch.inputs import Input, find_inputs, take_shard
 from gpuspk.batch.plan import Job, Run
 from gpuspk.batch.records import Record, load_record, running
 from gpuspk.batch.summary import write_summary
 from gpuspk.batch.worker import fail, work, work_share
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
-from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
-from gpuspk.io.meeting.load import load_meeting
-from gpuspk.io.paths import is_meeting
-from gpuspk.models.gmm.file import load_mixture
+from gpuspk.io.inputs import Input, find_inputs, take_shard
+from gpuspk.io.sources import Recording
 from gpuspk.models.pretrained import settled
+from gpuspk.pipelines.stages import check_stages
 from gpuspk.report.render import counted, span
 from gpuspk.settings import Settings
 
@@ -66,15 +64,14 @@ def identify_archive(
     given, transcript = path_list(paths), Path(transcript) if transcript else None
     settings = settings or Settings()
     bank.select(attendees)
-    if model := settings.voice.background:
-        load_mixture(model)  # a mistake here would else count against every input
+    check_stages(settings.voice)  # a mistake here would else count against every input
     inputs = find_inputs(given)
     if transcript and not transcript.is_dir() and len(inputs) > 1:
         raise UserError(
             f"--transcript {transcript} is one file, but there are {len(inputs)} inputs. "
             "Give a folder of transcripts named like the recordings, or lay each beside its recording."
         )
-    if beams and not any(is_meeting(item.path) for item in inputs):
+    if beams and all(isinstance(item.source, Recording) for item in inputs):
         raise UserError("--beams needs a meeting file, which says where the microphones are. Give one, or drop it.")
     run = Run(bank, Path(out), settings, settled(settings), attendees, transcript, beams, force)
     outcome = Outcome()
@@ -167,8 +164,7 @@ class _Meter:
     def hear(self, seconds: float) -> None:
         job = next(iter(self.left.values()), None)
         if job and job.size > LONG_BYTES:
-            path = job.item.path
-            self.length = self.length or max(1, (load_meeting(path) if is_meeting(path) else open_audio(path)).seconds)
+            self.length = self.length or max(1, job.source.seconds)
             self.heard = min(self.heard + seconds, self.length)
             self._show(job.size * self.heard / self.length)
 

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from gpuspk.batch.inputs import Input
 from gpuspk.batch.plan import ALWAYS, Job, Run, plan
 from gpuspk.batch.records import Record
 from gpuspk.errors import UserError
+from gpuspk.io.inputs import Input
 from gpuspk.io.results import read_timeline
 from gpuspk.models.pretrained import any_pretrained
 

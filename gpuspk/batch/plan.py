@@ -7,12 +7,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from gpuspk.batch.inputs import BEAMS, Input
 from gpuspk.batch.records import Record, index_mark
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
-from gpuspk.io.paths import is_meeting
+from gpuspk.io.inputs import BEAMS, Input
+from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.results import check_result_path, is_result
+from gpuspk.io.sources import Source
 from gpuspk.io.stamps import code_stamp, file_stamp, settings_stamp
 from gpuspk.io.transcripts.naming import SUFFIXES, find_transcript
 from gpuspk.models.pretrained import BUILTIN, model_names, wanted_models
@@ -73,6 +74,7 @@ class Job:
     """An input that is not up to date."""
 
     item: Input
+    source: Source
     reason: str
     identify: bool  # False: its turns are right as they are in NAME.json, so no audio is decoded
     old: Record
@@ -88,23 +90,22 @@ class Job:
 
 def plan(run: Run, item: Input, old: Record, models: dict[str, str]) -> Job | None:
     """The job for `item`, or None if it is up to date with `models`. Raises UserError if it cannot be done."""
-    if item.problem:
-        raise UserError(item.problem)
+    source = item.readable()
     check_nothing_is_overwritten(run, item, old, ALWAYS)
-    named = item.attendees if run.attendees is None else run.attendees
+    named = source.attendees if run.attendees is None else run.attendees
     basis = {
-        "input": [file_stamp(path) for path in (item.path, *item.files)],
+        "input": [file_stamp(path) for path in (source.path, *source.files())],
         "attendees": named and sorted(speaker.id for speaker in run.bank.select(named)),
         **run.basis,
         "models": models,
     }
     same_source = old.source == basis["input"][0][0]
     transcript = _transcript(run, item, old if same_source else None)
-    beams = is_meeting(item.path) and (run.beams or (BEAMS in old.outputs and run.output(item, BEAMS).is_dir()))
+    beams = isinstance(source, Meeting) and (run.beams or (BEAMS in old.outputs and run.output(item, BEAMS).is_dir()))
     missing = [ending for ending in old.outputs if not _is_there(run.output(item, ending))]
 
     def job(reason: str, identify: bool = True) -> Job:
-        return Job(item, reason, identify, old, basis, transcript, beams)
+        return Job(item, source, reason, identify, old, basis, transcript, beams)
 
     if old.basis is None:
         return job("it was left unfinished" if old.outputs else "it failed before" if old.problem else "it is new")

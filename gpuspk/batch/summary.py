@@ -19,7 +19,7 @@ from gpuspk.io.results import read_timeline
 from gpuspk.io.stamps import code_stamp, file_stamp
 from gpuspk.io.tables import write_table
 from gpuspk.models.pretrained import BUILTIN
-from gpuspk.models.speaker.scoring import Scoring
+from gpuspk.pipelines.stages import EMBEDDERS, load_scoring
 from gpuspk.report.index import MeetingRow, RecurringVoice, write_index
 
 VOICES_SHOWN = 30
@@ -69,8 +69,9 @@ def _own_name(out: Path, stem: str, suffix: str, reports: Mapping[str, Record]) 
 def _recurring(run: Run, records: Mapping[str, Record], rows: Mapping[str, MeetingRow]) -> list[RecurringVoice]:
     spaces: dict[tuple[str, str, int], list[Voice]] = defaultdict(list)  # within one, embeddings can be compared
     for key, row in rows.items():
-        basis, embedder = records[key].basis or {}, records[key].models.get("embedder")
-        if not embedder or (embedder == BUILTIN and basis.get("code") != code_stamp()):  # its mixture may be another
+        basis, embedder = records[key].basis or {}, records[key].models.get("embedder", "")
+        is_old = embedder == BUILTIN and basis.get("code") != code_stamp()  # its mixture may be another
+        if embedder not in EMBEDDERS or is_old:
             continue
         for label, text in records[key].voiceprints.items():
             if (seconds := row.talk.get(label, 0)) >= LEAST_SECONDS:
@@ -93,17 +94,16 @@ def _groups(run: Run, embedder: str, voices: Sequence[Voice]) -> list[list[Voice
     numbers = {key: number for number, key in enumerate(dict.fromkeys(voice.key for voice in voices))}
     if len(numbers) < 2:
         return []
-    device = "cpu" if run.settings.executor.address else resolve_device(run.settings.device)
+    device = resolve_device("cpu" if run.settings.executor.address else run.settings.device)
     groups = group_voices(
         torch.from_numpy(np.stack([voice.embedding for voice in voices])).to(device, torch.float32),
         torch.tensor([numbers[voice.key] for voice in voices], device=device),
         torch.tensor([voice.seconds for voice in voices], device=device),
-        Scoring.load(embedder, device),
+        load_scoring(embedder, device),
     )
     return [[voices[index] for index in group] for group in groups]
 
 
 def _is_intact(record: Record) -> bool:
     """Whether the input's files are still those that were identified, and so can be played and enrolled from."""
-    assert record.basis
-    return all(file_stamp(Path(stamp[0])) == stamp for stamp in record.basis["input"])
+    return record.basis is not None and all(file_stamp(Path(stamp[0])) == stamp for stamp in record.basis["input"])

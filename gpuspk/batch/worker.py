@@ -11,15 +11,17 @@ import torch
 
 from gpuspk.batch.causes import NO_SPACE, explain
 from gpuspk.batch.fallback import is_protected, refusal
-from gpuspk.batch.inputs import BEAMS, Input
 from gpuspk.batch.plan import ALWAYS, Job, Run, check_nothing_is_overwritten
 from gpuspk.batch.records import Record, pack, save_record
 from gpuspk.errors import UserError
-from gpuspk.io.meeting.load import load_meeting
+from gpuspk.io.inputs import BEAMS, Input
+from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.results import read_timeline, table_endings, write_results
+from gpuspk.io.sources import Source
 from gpuspk.io.timeline import Timeline
 from gpuspk.io.transcripts.naming import Transcript, name_transcript, write_transcript
 from gpuspk.models.pretrained import uses_pretrained
+from gpuspk.pipelines.array_beams import write_beams
 from gpuspk.pipelines.identify import identify_many
 from gpuspk.report.page import write_report
 from gpuspk.settings import Settings, Sizes
@@ -45,7 +47,7 @@ def work(
             yield job, _publish(run, job, saved)
         else:
             fresh.append(job)
-    for job, result in zip(fresh, _identify(run, [job.item.path for job in fresh], progress), strict=True):
+    for job, result in zip(fresh, _identify(run, [job.source for job in fresh], progress), strict=True):
         yield job, _publish(run, job, result) if isinstance(result, Timeline) else fail(run, job.item, job.old, result)
 
 
@@ -67,9 +69,11 @@ def fail(run: Run, item: Input, record: Record, error: Exception) -> Record:
     return record
 
 
-def _identify(run: Run, paths: list[Path], progress: Callable[[float], None] | None) -> Iterator[Timeline | Exception]:
+def _identify(
+    run: Run, sources: list[Source], progress: Callable[[float], None] | None
+) -> Iterator[Timeline | Exception]:
     """`identify_many`, going on with smaller blocks when memory runs out, and with the next file after an error."""
-    left, settings, alone = deque(paths), run.settled, False
+    left, settings, alone = deque(sources), run.settled, False
     while left:
         group = [left[0]] if alone else [*left]
         try:
@@ -80,7 +84,7 @@ def _identify(run: Run, paths: list[Path], progress: Callable[[float], None] | N
         except Exception as error:
             if isinstance(error, torch.OutOfMemoryError | MemoryError) and (smaller := _halved(settings)):
                 settings = smaller
-                log.warning("Memory ran out at %s. Going on with %s.", left[0], settings.sizes)
+                log.warning("Memory ran out at %s. Going on with %s.", left[0].path, settings.sizes)
             elif len(group) > 1:
                 alone = True  # files are batched, so the cause may lie in a later one
             else:
@@ -117,8 +121,9 @@ def _publish(run: Run, job: Job, timeline: Timeline) -> Record:
         if transcript:
             written.append(write_transcript(transcript, folder, item.name))
         written.append(write_report(timeline, run.bank, folder, transcript))
-        if job.identify and job.beams:
-            written += _write_beams(run, item, timeline)
+        if job.identify and job.beams and isinstance(job.source, Meeting):
+            (beams := run.output(item, BEAMS)).mkdir(exist_ok=True)
+            written += [beams, *write_beams(job.source, timeline, beams, run.settled)]
         packed = {voice: pack(values) for voice, values in timeline.voiceprints.items()}
         record = replace(
             record,
@@ -146,13 +151,6 @@ def _name_transcript(run: Run, job: Job, timeline: Timeline) -> Transcript | Non
     return name_transcript(path, timeline)
 
 
-def _write_beams(run: Run, item: Input, timeline: Timeline) -> list[Path]:
-    from gpuspk.pipelines.array_beams import write_beams
-
-    (folder := run.output(item, BEAMS)).mkdir(exist_ok=True)
-    return [folder, *write_beams(load_meeting(item.path), timeline, folder, run.settled)]
-
-
 def _settle(run: Run, job: Job, written: list[str]) -> list[str]:
     """The outputs from now on. Stale tables and beams are deleted, and a named transcript that another replaces."""
     left = [ending for ending in job.old.outputs if ending not in written]
@@ -161,6 +159,6 @@ def _settle(run: Run, job: Job, written: list[str]) -> list[str]:
     if any(ending.startswith(NAMED) for ending in written):
         stale += [ending for ending in left if ending.startswith(NAMED)]
     for path in (run.output(job.item, ending) for ending in stale):
-        if path.is_file() and path.resolve() not in map(Path.resolve, job.item.files):
+        if path.is_file() and path.resolve() not in map(Path.resolve, job.source.files()):
             path.unlink()
     return written + kept

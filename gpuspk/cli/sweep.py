@@ -11,7 +11,6 @@ import typer
 from gpuspk.cli.options import Attendees, BankPath, Inputs, OutDir, existing, split_names
 from gpuspk.cli.score import Collar, SkipOverlap, Uem
 from gpuspk.cli.table import print_table
-from gpuspk.errors import UserError
 from gpuspk.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -35,18 +34,13 @@ def command(
     Writes every trial, plots, and best.yaml for `identify --config`.
     """
     from gpuspk.batch.executor import executor
-    from gpuspk.batch.inputs import find_inputs
     from gpuspk.io.bank import Bank
     from gpuspk.pipelines.sweep.search import sweep
     from gpuspk.report.sweep_plots import plot_sweep
 
-    found = find_inputs(inputs)
-    if problem := next((item.problem for item in found if item.problem), None):
-        raise UserError(problem)
-    named = {item.key: item.path for item in found}
     with executor(settings) as mapper:
         result = sweep(
-            Bank(bank), named, reference, out, settings, split_names(attendees), uem, collar, skip_overlap, mapper
+            Bank(bank), inputs, reference, out, settings, split_names(attendees), uem, collar, skip_overlap, mapper
         )
     plot_sweep(result, out)
 

@@ -4,9 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuspk.errors import UserError
 from gpuspk.io.names import name_key
-from gpuspk.io.paths import files_under, is_audio, is_image
+from gpuspk.io.paths import find_files, is_audio, is_image
 
 
 @dataclass(frozen=True)
@@ -32,11 +31,9 @@ def find_enrolments(folder: Path) -> list[Enrolment]:
     """Each recording or subfolder is one person, named after it. Notes and hidden files are passed over."""
     audio: dict[str, list[Path]] = defaultdict(list)
     entries: dict[str, Path] = {}
-    for path in filter(is_audio, files_under(folder)):
+    for path, *_ in find_files([folder], is_audio, "recordings. Put in it one audio file or one subfolder per person."):
         entry = folder / path.relative_to(folder).parts[0]
         name = entry.stem if entry == path else entry.name
         audio[name].append(path)
         entries[name] = entry
-    if not audio:
-        raise UserError(f"{folder} holds no recordings. Put in it one audio file or one subfolder per person.")
     return [Enrolment(name, tuple(paths), find_photo(entries[name])) for name, paths in audio.items()]

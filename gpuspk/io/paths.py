@@ -2,11 +2,11 @@
 
 import logging
 import os
-import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from gpuspk import limits
 from gpuspk.errors import UserError
@@ -65,24 +65,36 @@ def files_under(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+class Found(NamedTuple):
+    """A file that the user named, or one in a folder that they named."""
+
+    path: Path
+    folder: Path = Path()  # where it lies within that folder
+    named: bool = True
+
+    def key(self, name: str) -> str:
+        """`subfolder/name`, or `name` at the top."""
+        return "/".join([*self.folder.parts, name])
+
+
+def find_files(paths: Iterable[Path], wanted: Callable[[Path], bool], lack: str | None = None) -> Iterator[Found]:
+    """The files among `paths`, whatever they are, and the `wanted` ones in its folders.
+
+    With `lack`, a folder that has none is refused: "FOLDER holds no `lack`".
+    """
+    for root in paths:
+        if not root.is_dir():
+            yield Found(root)
+            continue
+        files = [*filter(wanted, files_under(root))]
+        if lack and not files:
+            raise UserError(f"{root} holds no {lack}")
+        yield from (Found(file, file.parent.relative_to(root), False) for file in files)
+
+
 def printable(text: str | Path) -> str:
     """Text that can be written as UTF-8, even from a file name that is not."""
     return str(text).encode(errors="replace").decode()
-
-
-def input_name(path: Path) -> str:
-    """NAME, after which an input's results are called. It never leads out of a folder."""
-    if not is_meeting(path):
-        return printable(path.stem) if path.stem.strip() else "_"
-    from gpuspk.io.meeting.file import read_meeting_file
-
-    return meeting_name(path, read_meeting_file(path).name)
-
-
-def meeting_name(path: Path, given: str | None) -> str:
-    """A meeting's `name`; else its file's stem, or its folder's name for `meeting.yaml`."""
-    name = given or (path.resolve().parent.name if path.stem.lower() == "meeting" else path.stem)
-    return re.sub(r"^\.|[/\\\x00-\x1f]", "_", printable(name).strip()) or "meeting"
 
 
 def file_size(path: Path) -> int:

@@ -52,7 +52,7 @@ def write_results(timeline: Timeline, out_dir: str | PathLike, settings: Setting
     if timeline.tracks is not None:
         from gpuspk.io.meeting.tracks import write_tracks
 
-        write_frames(frames, timeline)
+        write_frames(frames, timeline, timeline.tracks)
         written.append(frames)
         if timeline.tracks.tracked:
             write_tracks(tracks, timeline.tracks)
@@ -73,7 +73,11 @@ def _order(turn: Turn) -> tuple[float, float, str, str]:
 def _content(timeline: Timeline, settings: Settings) -> dict[str, Any]:
     positions = None
     if timeline.tracks is not None:
-        paths = zip(timeline.tracks.people, frame_positions(timeline).swapaxes(0, 1).tolist(), strict=True)
+        paths = zip(
+            timeline.tracks.people,
+            frame_positions(timeline.tracks, timeline.duration).swapaxes(0, 1).tolist(),
+            strict=True,
+        )
         positions = {person: [None if math.isnan(point[0]) else point for point in path] for person, path in paths}
     return {
         "format": FORMAT,

@@ -1,9 +1,13 @@
 """What there is to listen to. A path is resolved once, where it comes in, and its description is passed on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from torch import Tensor
+
+from gpuspk.io.audio import open_audio
 from gpuspk.io.meeting.load import Meeting, load_meeting
 from gpuspk.io.paths import is_meeting, printable
 
@@ -26,6 +30,14 @@ class Recording:
     def files(self) -> list[Path]:
         """The other files that it needs."""
         return []
+
+    @property
+    def seconds(self) -> float:
+        """By the file's header."""
+        return open_audio(self.path).seconds
+
+    def mono_blocks(self, seconds: float) -> Iterator[Tensor]:
+        yield from open_audio(self.path).mono_blocks(seconds)
 
 
 Source = Recording | Meeting

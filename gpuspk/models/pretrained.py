@@ -89,19 +89,29 @@ def model_names(settings: Settings) -> dict[str, str]:
     if settings.method == "paper":
         return {}
     used = wanted_models(settings) if uses_pretrained(settings) else {}
-    return {stage: used[stage].name if stage in used else BUILTIN for stage in STAGES}
+    return {stage: used[stage].name if stage in used else BUILTIN for stage in STAGES} | _chosen(settings)
 
 
 def any_pretrained(names: Mapping[str, str]) -> bool:
     """Whether a pretrained model is among `names`, as `model_names` gives them."""
-    return any(name != BUILTIN for name in names.values())
+    return any(names.get(stage) == model.name for stage, model in STAGES.items())
 
 
 def wanted_models(settings: Settings) -> dict[str, Model]:
     """The pretrained models that `settings` ask for, by stage."""
     if settings.models == BUILTIN or settings.method == "paper" or settings.online:
         return {}
-    return {stage: model for stage, model in STAGES.items() if not (stage == "embedder" and settings.voice.background)}
+    return {stage: model for stage, model in STAGES.items() if stage not in _chosen(settings)}
+
+
+def _chosen(settings: Settings) -> dict[str, str]:
+    """The names of the stages that the `voice` settings take out of the hands of `models`."""
+    voice = settings.voice
+    names = {
+        "segmenter": None if settings.online else voice.segmenter,
+        "embedder": BUILTIN if voice.background else voice.embedder,
+    }
+    return {stage: name for stage, name in names.items() if name}
 
 
 def settled(settings: Settings, fetch: bool = True) -> Settings:

@@ -9,6 +9,7 @@ from pathlib import Path
 from gpuspk.constants import UNKNOWN
 from gpuspk.io.bank import Bank
 from gpuspk.io.names import is_unknown
+from gpuspk.io.sources import resolve_source
 from gpuspk.io.timeline import Timeline
 from gpuspk.report.listening import recording
 from gpuspk.report.render import counted, relative_url, render, span, speakers
@@ -48,11 +49,13 @@ def write_index(
 
     cards, recordings = [], []
     for voice in sorted(voices, key=lambda voice: -voice.seconds):
+        if not (source := voice.timeline.source):
+            continue
         first, label = voice.appearances[0]
         count = len({meeting.report for meeting, _ in voice.appearances})
         detail = f"talks for {span(voice.seconds)} in {counted(count, 'meeting')}"
-        cards.append(voice_card(voice.timeline, label, bank, first.report, f"{label} of {name(first)}", detail))
-        recordings.append(voice.timeline.source and recording(voice.timeline.source, first.report, target))
+        cards.append(voice_card(voice.timeline, label, source, bank, first.report, f"{label} of {name(first)}", detail))
+        recordings.append(recording(resolve_source(source), first.report, target))
 
     totals: dict[str, float] = defaultdict(float)
     for meeting in meetings:

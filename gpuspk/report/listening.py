@@ -9,38 +9,28 @@ import soundfile
 from torch import Tensor
 
 from gpuspk.constants import RATE
-from gpuspk.io.audio import open_audio
 from gpuspk.io.audio.decoders import open_tracks
-from gpuspk.io.meeting.load import Meeting, load_meeting
-from gpuspk.io.paths import LISTEN_ENDING, atomic, is_meeting
+from gpuspk.io.meeting.load import Meeting
+from gpuspk.io.paths import LISTEN_ENDING, atomic
+from gpuspk.io.sources import Source
 from gpuspk.report.render import relative_url
 
 PLAYED = frozenset(".aac .flac .m4a .m4b .m4v .mov .mp3 .mp4 .oga .ogg .opus .wav .wave .webm".split())  # noqa: SIM905
 BLOCK_SECONDS = 10
 
 
-def recording(source: Path, report: Path, page: Path) -> dict[str, Any]:
+def recording(source: Source, report: Path, page: Path) -> dict[str, Any]:
     """The name and addresses of the audio for the meeting whose report is `report`, as `page` needs them.
 
     The first address holds when the page and the audio move together, the second when the page moves alone.
     """
     copy = report.with_suffix(LISTEN_ENDING)
-    if is_meeting(source):
-        meeting = load_meeting(source)
-        source = _keep_copy(copy, [source, *meeting.arrays[0].paths], _one_microphone(meeting))
-    elif source.suffix.lower() not in PLAYED or [track.channels for track in open_tracks(source)] not in ([1], [2]):
-        source = _keep_copy(copy, [source], _mixed(source))
-    return {"name": source.name, "urls": [relative_url(source, page), source.resolve().as_uri()]}
-
-
-def _mixed(source: Path) -> Iterator[Tensor]:
-    yield from open_audio(source).mono_blocks(BLOCK_SECONDS)
-
-
-def _one_microphone(meeting: Meeting) -> Iterator[Tensor]:
-    """The first array in meeting time. Its microphone of median level is neither a dead nor a noisy one."""
-    for block in meeting.audio[0].blocks(BLOCK_SECONDS, meeting.arrays[0].offset):
-        yield block[block.norm(dim=1).argsort()[len(block) // 2]]
+    played = source.path
+    if isinstance(source, Meeting):
+        played = _keep_copy(copy, [played, *source.arrays[0].paths], source.mono_blocks(BLOCK_SECONDS))
+    elif played.suffix.lower() not in PLAYED or [track.channels for track in open_tracks(played)] not in ([1], [2]):
+        played = _keep_copy(copy, [played], source.mono_blocks(BLOCK_SECONDS))
+    return {"name": played.name, "urls": [relative_url(played, page), played.resolve().as_uri()]}
 
 
 def _keep_copy(copy: Path, sources: list[Path], blocks: Iterator[Tensor]) -> Path:

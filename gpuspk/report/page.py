@@ -1,30 +1,29 @@
 """The report of one meeting, `NAME.html`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from gpuspk.constants import FRAME, UNKNOWN
 from gpuspk.io.bank import Bank
-from gpuspk.io.meeting.load import load_meeting
+from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.names import is_unknown
-from gpuspk.io.paths import is_meeting
+from gpuspk.io.sources import resolve_source
 from gpuspk.io.timeline import Timeline
+from gpuspk.io.transcripts.naming import Transcript
 from gpuspk.report.listening import recording
 from gpuspk.report.render import render, span, speakers
 from gpuspk.report.unknown import voice_card
-
-if TYPE_CHECKING:
-    from gpuspk.io.transcripts.naming import Transcript
 
 PLAN_METRES = 0.1  # positions on the floor plan are rounded to this
 
 
 def write_report(timeline: Timeline, bank: Bank, out_dir: Path, transcript: Transcript | None = None) -> Path:
     """Write `NAME.html` into `out_dir`, where `NAME.rttm` is expected too, and return its path."""
-    target, source, talk = Path(out_dir) / f"{timeline.name}.html", timeline.source, timeline.talk_time()
+    target, talk = Path(out_dir) / f"{timeline.name}.html", timeline.talk_time()
+    source, tracks = timeline.source and resolve_source(timeline.source), timeline.tracks
     data = {
         "duration": timeline.duration,
         "speakers": speakers(talk, bank),
@@ -34,24 +33,22 @@ def write_report(timeline: Timeline, bank: Bank, out_dir: Path, transcript: Tran
         ],
         "cues": transcript and [(cue.start, cue.end, cue.speaker, cue.text) for cue in transcript.cues],
         "recording": source and recording(source, target, target),
-        "room": _room(timeline),
+        "room": _room(source, tracks, timeline.duration) if tracks and isinstance(source, Meeting) else None,
     }
     voices = [
-        voice_card(timeline, voice, bank, target, voice, f"talks for {span(seconds)}")
+        voice_card(timeline, voice, source.path, bank, target, voice, f"talks for {span(seconds)}")
         for voice, seconds in talk.items()
         if source and is_unknown(voice) and voice != UNKNOWN  # a plain `unknown` may be several people
     ]
     return render("report.html", target, title=timeline.name, notes=timeline.notes, voices=voices, data=data)
 
 
-def _room(timeline: Timeline) -> dict[str, Any] | None:
-    if not (timeline.tracks and timeline.source and is_meeting(timeline.source)):
-        return None
+def _room(meeting: Meeting, tracks: Tracks, duration: float) -> dict[str, Any]:
     arrays = [
         {"name": array.name, "microphones": array.microphones[:, :2].double().round(decimals=3).tolist()}
-        for array in load_meeting(timeline.source).arrays
+        for array in meeting.arrays
     ]
-    return {"arrays": arrays, "people": _moves(timeline.tracks, timeline.duration)}
+    return {"arrays": arrays, "people": _moves(tracks, duration)}
 
 
 def _moves(tracks: Tracks, duration: float) -> list[dict[str, Any]]:

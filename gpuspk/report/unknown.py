@@ -40,10 +40,11 @@ def clean_sample(timeline: Timeline, voice: str) -> tuple[float, float]:
     return round(start + spare, 2), round(start + length - spare, 2)
 
 
-def voice_card(timeline: Timeline, voice: str, bank: Bank, report: Path, title: str, detail: str) -> VoiceCard:
+def voice_card(
+    timeline: Timeline, voice: str, source: Path, bank: Bank, report: Path, title: str, detail: str
+) -> VoiceCard:
     """`report` is the meeting's page, beside which its RTTM lies. Paths are absolute: the command runs anywhere."""
-    assert timeline.source
-    paths = bank.path, timeline.source, report.with_suffix(".rttm")
-    folder, source, rttm = (str(path.absolute()) for path in paths)
-    command = shlex.join(["gpuspk", "enroll", folder, source, "--rttm", rttm, "--voice", voice, "--name"])
+    paths = bank.path, source, report.with_suffix(".rttm")
+    folder, audio, rttm = (str(path.absolute()) for path in paths)
+    command = shlex.join(["gpuspk", "enroll", folder, audio, "--rttm", rttm, "--voice", voice, "--name"])
     return VoiceCard(title, detail, *clean_sample(timeline, voice), command)

@@ -21,6 +21,8 @@ class VoiceSettings:
     split: float = 0.0  # added to the log-odds that two voices need to be merged; higher gives more voices
     min_count: int | None = None  # the fewest who may talk, where `count` is not known
     max_count: int | None = None  # the most
+    segmenter: str | None = None  # a segmenter by its name, in place of the one that `models` chooses
+    embedder: str | None = None  # an embedder by its name, in place of the one that `models` chooses
 
     def __post_init__(self) -> None:
         counts = {key: value for key in ("min_count", "count", "max_count") if (value := vars(self)[key]) is not None}
@@ -30,6 +32,8 @@ class VoiceSettings:
         for (low, least), (high, most) in pairwise(counts.items()):
             if least > most:
                 raise UserError(f"voice.{low}={least} is above voice.{high}={most}. Change one, or leave it out.")
+        if self.background and self.embedder not in (None, "builtin"):
+            raise UserError(f"voice.background is for the built-in embedder, not {self.embedder}. Leave one out.")
         if not math.isfinite(self.split):
             raise UserError(f"voice.split={self.split} must be a finite number.")
 

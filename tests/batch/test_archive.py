@@ -18,7 +18,7 @@ from gpuspk.errors import UserError
 from gpuspk.io.audio import open_audio, write_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.meeting.tracks import Tracks
-from gpuspk.io.paths import input_name, write_text
+from gpuspk.io.paths import write_text
 from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.models.gmm.file import save_mixture
 from gpuspk.settings import Settings, Sizes, VoiceSettings
@@ -38,14 +38,14 @@ class Archive:
             write_audio(Path("in", name), torch.zeros(16000))
         self.decoded, self.tracks, self.fault = [], None, lambda path, settings: None
 
-    def identify_many(self, bank, paths, settings, attendees, progress):
+    def identify_many(self, bank, sources, settings, attendees, progress):
         first, second = (speaker.name for speaker in bank.speakers[:2])
-        for path in paths:
-            self.fault(path, settings)
+        for source in sources:
+            self.fault(path := source.path, settings)
             self.decoded.append(path.relative_to("in").as_posix())
             turns = (Turn(0.0, 0.5, first), Turn(0.5, 0.75, second))
             try:
-                yield Timeline(input_name(path), open_audio(path).seconds, turns, path, self.tracks)
+                yield Timeline(source.name, open_audio(path).seconds, turns, path, self.tracks)
             except UserError as error:
                 yield error
 

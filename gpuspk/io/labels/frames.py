@@ -3,12 +3,16 @@
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpuspk.constants import FRAME
 from gpuspk.io.tables import write_table
 from gpuspk.io.timeline import Timeline, Turn
+
+if TYPE_CHECKING:
+    from gpuspk.io.meeting.tracks import Tracks
 
 COLUMNS = ("start", "end", "person", "x", "y", "speaker")
 
@@ -43,16 +47,18 @@ def frame_speakers(turns: Iterable[Turn], people: Sequence[str], middles: np.nda
     return names
 
 
-def frame_positions(timeline: Timeline) -> np.ndarray:
+def frame_positions(tracks: "Tracks", duration: float) -> np.ndarray:
     """(T, P, 2) to the millimetre, NaN where a person is absent."""
-    assert timeline.tracks is not None
-    return timeline.tracks.at(frame_middles(timeline.duration))[..., :2].double().numpy().round(3)
+    return tracks.at(frame_middles(duration))[..., :2].double().numpy().round(3)
 
 
-def write_frames(path: Path, timeline: Timeline) -> None:
+def write_frames(path: Path, timeline: Timeline, tracks: "Tracks") -> None:
     """One row per frame and person present."""
-    assert timeline.tracks is not None
-    middles, people, positions = frame_middles(timeline.duration), timeline.tracks.people, frame_positions(timeline)
+    middles, people, positions = (
+        frame_middles(timeline.duration),
+        tracks.people,
+        frame_positions(tracks, timeline.duration),
+    )
     present = ~np.isnan(positions[..., 0])
     names = frame_speakers(timeline.turns, people, middles)[present]
     rows = (

@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from gpuspk.errors import UserError
 from gpuspk.io.labels.rttm import read_rttm, read_uem
 from gpuspk.io.names import label, suggestion
-from gpuspk.io.paths import files_under
+from gpuspk.io.paths import Found, find_files
 from gpuspk.io.tables import read_table
 from gpuspk.io.timeline import Turn
 
@@ -82,12 +82,13 @@ def load_references(path: Path, uem: Path | None = None, with_uem: bool = True) 
     UEM files that lie beside the RTTMs, and leaves out the recordings that it does not name.
     """
     spans_in = cache(lambda file: {file_id(name): tuple(spans) for name, spans in read_uem(file).items()})
-    given = {name: spans for file in _files(uem, ".uem") for name, spans in spans_in(file).items()} if uem else {}
+    given = {name: spans for file in _files(uem, ".uem") for name, spans in spans_in(file.path).items()} if uem else {}
     found: dict[str, Reference] = {}
-    for file in _files(path, ".rttm"):
+    for rttm in _files(path, ".rttm"):
+        file = rttm.path
         for typed, turns in (read_rttm(file) or {file.stem: []}).items():
             name = file_id(typed)
-            key = key_under(path, file, name)
+            key = rttm.key(name)
             if key in found:
                 raise UserError(f"{file} and {found[key].path} both label {name!r}. Keep one of them.")
             spans = given.get(name)
@@ -104,16 +105,9 @@ def load_references(path: Path, uem: Path | None = None, with_uem: bool = True) 
     return found
 
 
-def _files(path: Path, suffix: str) -> list[Path]:
-    files = [file for file in files_under(path) if file.suffix.lower() == suffix] if path.is_dir() else [path]
-    if not files:
-        raise UserError(f"{path} holds no {suffix} file. Name such a file, or the folder that has them.")
-    return files
-
-
-def key_under(root: Path, file: Path, name: str) -> str:
-    """`subfolder/name` for a file in the tree `root`, and `name` at its top or where `root` is the file itself."""
-    return "/".join([*file.relative_to(root).parent.parts, name])
+def _files(path: Path, suffix: str) -> Iterator[Found]:
+    lack = f"{suffix} file. Name such a file, or the folder that has them."
+    return find_files([path], lambda file: file.suffix.lower() == suffix, lack)
 
 
 def match_references(references: Mapping[str, Reference], keys: Collection[str]) -> dict[str, Reference]:

@@ -1,5 +1,6 @@
 """A meeting: its arrays, their audio on one clock, and where positions come from."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from gpuspk.errors import UserError
 from gpuspk.io.audio import Audio, in_step
 from gpuspk.io.meeting.tracks import Tracks, read_tracks
 from gpuspk.io.meeting.units import HEIGHT_METRES, IN_METRES, ROOM_METRES
-from gpuspk.io.paths import meeting_name
+from gpuspk.io.paths import printable
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,11 @@ class Meeting:
         streams = [map(Tensor.numpy, audio.blocks(seconds, array.offset)) for array, audio in pairs]
         return ([*map(torch.from_numpy, blocks)] for blocks in in_step(streams, [a.channels for a in self.audio]))
 
+    def mono_blocks(self, seconds: float) -> Iterator[Tensor]:
+        """(n,) blocks of the first array in meeting time. Its microphone of median level is neither dead nor noisy."""
+        for block in self.audio[0].blocks(seconds, self.arrays[0].offset):
+            yield block[block.norm(dim=1).argsort()[len(block) // 2]]
+
     def given_tracks(self) -> Tracks:
         """The positions of `tracks` or `seats`, checked against the room and the time of the audio."""
         if self.seats:
@@ -149,7 +155,7 @@ def load_meeting(path: str | PathLike) -> Meeting:
         for laser in given.lasers
     )
     return Meeting(
-        meeting_name(path, given.name),
+        _name(path, given.name),
         path,
         arrays,
         tuple(given.attendees) if given.attendees else None,
@@ -159,3 +165,9 @@ def load_meeting(path: str | PathLike) -> Meeting:
         tuple((corner[0], corner[1]) for corner in given.area) if given.area else None,
         given.epoch,
     )
+
+
+def _name(path: Path, given: str | None) -> str:
+    """A meeting's `name`; else its file's stem, or its folder's name for `meeting.yaml`."""
+    name = given or (path.resolve().parent.name if path.stem.lower() == "meeting" else path.stem)
+    return re.sub(r"^\.|[/\\\x00-\x1f]", "_", printable(name).strip()) or "meeting"

@@ -1,20 +1,17 @@
 """One laser scanner's recording, from an `.npz` file or a ROS bag, read a few scans at a time."""
 
 import math
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import torch
-from numpy.lib import format as npy
 from torch import Tensor
 
 from gpuspk import limits
 from gpuspk.errors import UserError
+from gpuspk.io.meeting.scan_files import Reader, open_bag, open_npz
 from gpuspk.io.meeting.units import IN_METRES, ROOM_METRES
 from gpuspk.io.paths import file_size
 
@@ -23,9 +20,6 @@ NEAREST_METRES = 0.05  # a shorter range is a scanner's code for an error
 SLOWEST_RATE = 2.0  # scans a second
 LONGEST_PAUSE = 3600.0  # seconds between scans
 EPOCH_SECONDS = 1e8  # later times are a clock's, not the meeting's
-NPZ_FORM = "Save it with numpy.savez(file, times=(T,) seconds, angles=(B,) radians, ranges=(T, B) metres)."
-
-Reader = Callable[[set[int]], Iterator[tuple[int, np.ndarray]]]  # the wanted rows and their ranges, in the file's order
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +59,9 @@ def open_scans(path: Path, topic: str | None = None) -> Scans:
     if not path.is_dir():
         file_size(path)
     if bag := path.is_dir() or path.suffix.lower() in (".bag", ".db3", ".mcap"):
-        from gpuspk.io.meeting.bag import open_bag
-
         times, angles, reader = open_bag(path, topic)
     else:
-        times, angles, reader = _open_npz(path)
+        times, angles, reader = open_npz(path)
     if not (np.isfinite(times).all() and np.isfinite(angles).all()):
         raise UserError(f"{path} has times or angles that are not finite numbers. Leave those scans or beams out.")
     if not BEAMS[0] <= len(np.unique(angles)) <= len(angles) <= BEAMS[1]:
@@ -106,44 +98,3 @@ def on_one_clock(recordings: Sequence[Scans], epoch: float | None = None) -> lis
         if scans.times[0] > longest.times[-1] or scans.times[-1] < longest.times[0]:
             raise UserError(f"{runs}, and shares no time with {longest.path}. Put the scanners on one clock.")
     return moved
-
-
-@contextmanager
-def _archive(path: Path) -> Iterator[ZipFile]:
-    try:
-        with ZipFile(path) as archive:
-            yield archive
-    except UserError:
-        raise
-    except (BadZipFile, ValueError, TypeError, EOFError, zlib.error) as error:
-        raise UserError(f"{path} cannot be read as laser scans ({error}). {NPZ_FORM}") from None
-
-
-def _open_npz(path: Path) -> tuple[np.ndarray, np.ndarray, Reader]:
-    with _archive(path) as archive:
-        names = [name.removesuffix(".npy") for name in archive.namelist()]
-        if missing := [key for key in ("times", "angles", "ranges") if f"{key}.npy" not in archive.namelist()]:
-            raise UserError(f"{path} has no `{missing[0]}`, only: {', '.join(names[:20])}. {NPZ_FORM}")
-        times, angles = (npy.read_array(archive.open(f"{key}.npy")).ravel() for key in ("times", "angles"))
-        with archive.open("ranges.npy") as file:
-            header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-            (shape, by_column, dtype), start = header(file), file.tell()
-        if shape != (len(times), len(angles)) or any(own.kind not in "fiu" for own in (dtype, times.dtype)):
-            raise UserError(
-                f"{path} has {len(times)} times of {times.dtype}, {len(angles)} angles and ranges of shape {shape} "
-                f"and type {dtype}. {NPZ_FORM}"
-            )
-        times, angles = times.astype(np.float64), angles.astype(np.float64)
-
-    def reader(wanted: set[int]) -> Iterator[tuple[int, np.ndarray]]:
-        with _archive(path) as archive, archive.open("ranges.npy") as file:
-            file.read(start)
-            size = shape[0] if by_column else 256  # an array that was saved transposed can only be read whole
-            for first in range(0, max(wanted) + 1, size):
-                count = min(size, shape[0] - first)
-                flat = np.frombuffer(file.read(count * shape[1] * dtype.itemsize), dtype)
-                part = flat.reshape(count, shape[1], order="F" if by_column else "C")
-                rows = [row for row in range(first, first + count) if row in wanted]
-                yield from zip(rows, part[[row - first for row in rows]], strict=True)
-
-    return times, angles, reader

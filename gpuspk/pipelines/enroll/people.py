@@ -18,7 +18,7 @@ from gpuspk.io.names import clean_name, name_key
 from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.speaker.embedder import Embedder
 from gpuspk.models.speaker.scoring import Voices
-from gpuspk.pipelines.enroll.sources import Source, labelled_sources, plain_sources, read_clip
+from gpuspk.pipelines.enroll.clips import NewClip, labelled_clips, plain_clips, read_clip
 from gpuspk.pipelines.enroll.voices import enrolled_voices, segment_voices, speech_of, speech_segments
 from gpuspk.pipelines.stages import load_embedder
 from gpuspk.settings import DEFAULTS, Settings
@@ -61,15 +61,15 @@ def enroll(
     if voice and not labels:
         raise UserError("--voice picks a label from a recording's labels. Give these with --rttm.")
     files = path_list(paths)
-    sources = labelled_sources(bank, files, Path(labels), voice, name) if labels else plain_sources(files, name)
+    given = labelled_clips(bank, files, Path(labels), voice, name) if labels else plain_clips(files, name)
     if photo and name and not files:
         bank.add(name, [], Path(photo))
-    elif photo and len({source.name for source in sources}) != 1:
+    elif photo and len({clip.name for clip in given}) != 1:
         raise UserError("--photo is of one person. Give --name, or put each photo beside that person's audio.")
     if photo:
-        sources = [source._replace(photo=small_photo(Path(photo))) for source in sources]
+        given = [clip._replace(photo=small_photo(Path(photo))) for clip in given]
     room = read_clip(Path(noise)) if noise else None
-    enrolled = _enroll(bank, sources, settings, labelled=bool(labels))
+    enrolled = _enroll(bank, given, settings, labelled=bool(labels))
     if room is not None:
         bank.add_noise(room, str(noise))
     return enrolled
@@ -84,22 +84,22 @@ def enroll_samples(
     settings: Settings = DEFAULTS,
 ) -> Enrolled:
     """Enrol one person from 16 kHz samples (n). `origin` says where they came from."""
-    return _enroll(bank, [Source(name, origin, lambda: samples, photo)], settings)[0]
+    return _enroll(bank, [NewClip(name, origin, lambda: samples, photo)], settings)[0]
 
 
-def _enroll(bank: Bank, sources: Sequence[Source], settings: Settings, labelled: bool = False) -> list[Enrolled]:
-    people, embedder = _by_person(bank, sources), load_embedder(settings)
+def _enroll(bank: Bank, given: Sequence[NewClip], settings: Settings, labelled: bool = False) -> list[Enrolled]:
+    people, embedder = _by_person(bank, given), load_embedder(settings)
     checked: dict[str, tuple[float, list[str]]] = {}
     taken: set[str] = set()
 
     def sound() -> Iterator[tuple[str, list[tuple[Tensor, str]], Path | bytes | None]]:
         """Those with enough speech. The next person's audio is decoded meanwhile."""
-        read = ((name, [(source.read(), source.origin) for source in own]) for name, own in people.items())
+        read = ((name, [(clip.read(), clip.origin) for clip in own]) for name, own in people.items())
         for name, clips in ahead(read):
             checked[name] = _check(clips, resolve_device(settings.device), embedder if labelled else None)
             if checked[name][0] >= LEAST_SECONDS:
                 taken.add(name)
-                yield name, clips, next((source.photo for source in people[name] if source.photo), None)
+                yield name, clips, next((clip.photo for clip in people[name] if clip.photo), None)
             elif not labelled or (not taken and len(checked) == len(people)):
                 raise UserError(
                     f"{clips[0][1]}: heard {checked[name][0]:.1f} s of {name}'s speech, too little to enrol. "
@@ -118,12 +118,12 @@ def _enroll(bank: Bank, sources: Sequence[Source], settings: Settings, labelled:
     return results
 
 
-def _by_person(bank: Bank, sources: Iterable[Source]) -> dict[str, list[Source]]:
-    people: dict[str, list[Source]] = {}
-    for source in sources:
-        people.setdefault(bank.check_name(source.name), []).append(source)
-        if isinstance(source.photo, Path):
-            small_photo(source.photo)
+def _by_person(bank: Bank, given: Iterable[NewClip]) -> dict[str, list[NewClip]]:
+    people: dict[str, list[NewClip]] = {}
+    for clip in given:
+        people.setdefault(bank.check_name(clip.name), []).append(clip)
+        if isinstance(clip.photo, Path):
+            small_photo(clip.photo)
     first: dict[str, str] = {}
     for name in people:
         if (other := first.setdefault(name_key(clean_name(name)), name)) != name:

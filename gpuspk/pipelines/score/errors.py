@@ -127,7 +127,7 @@ def score_timeline(reference: Reference, timeline: Timeline, collar: float = 0.0
     """What `score` would give for this result's files."""
     score = score_turns(reference, timeline.turns, collar, skip_overlap)
     if timeline.tracks is not None and reference.tracks is not None:
-        score += Score(frames=timeline_counts(reference, timeline))
+        score += Score(frames=timeline_counts(reference, timeline, timeline.tracks))
     return score
 
 

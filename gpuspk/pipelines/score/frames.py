@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from gpuspk.io.labels.references import Reference
 from gpuspk.io.names import is_unknown, name_key
 from gpuspk.io.tables import read_table
 from gpuspk.io.timeline import Timeline, Turn
+
+if TYPE_CHECKING:
+    from gpuspk.io.meeting.tracks import Tracks
 
 RATES = ("detection", "deletion", "insertion", "substitution")
 REACH = 0.5  # metres within which a position is a labelled person's
@@ -81,11 +85,10 @@ def frame_truth(reference: Reference, positions: np.ndarray) -> FrameTruth:
     return FrameTruth(wanted, matched, stray, int((lost & (names == "")).sum()), int((lost & (names != "")).sum()))
 
 
-def timeline_counts(reference: Reference, timeline: Timeline) -> Counter[str]:
+def timeline_counts(reference: Reference, timeline: Timeline, tracks: "Tracks") -> Counter[str]:
     """The four counts of a result that has positions."""
-    assert timeline.tracks is not None
-    given = frame_speakers(timeline.turns, timeline.tracks.people, frame_middles(timeline.duration))
-    return frame_truth(reference, frame_positions(timeline)).counts(given)
+    given = frame_speakers(timeline.turns, tracks.people, frame_middles(timeline.duration))
+    return frame_truth(reference, frame_positions(tracks, timeline.duration)).counts(given)
 
 
 def file_counts(reference: Reference, path: Path) -> Counter[str]:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -18,11 +18,12 @@ from gpuspk.constants import UNKNOWN
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.bank import Bank
+from gpuspk.io.inputs import find_inputs
 from gpuspk.io.labels.references import Reference, load_references, match_references
 from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.names import suggestion
 from gpuspk.io.paths import write_text
-from gpuspk.io.sources import Source, resolve_source
+from gpuspk.io.sources import Source
 from gpuspk.io.tables import write_table
 from gpuspk.models.pretrained import any_pretrained, model_names, settled, wanted_models
 from gpuspk.pipelines.methods import ARRAY_PAPER, choose_method
@@ -74,7 +75,7 @@ class Sweep:
 
 def sweep(
     bank: Bank,
-    inputs: Paths | Mapping[str, Path | Source],
+    inputs: Paths,
     reference: str | PathLike,
     out_dir: str | PathLike,
     settings: Settings = DEFAULTS,
@@ -87,7 +88,7 @@ def sweep(
     """Run `settings.sweep`, and write `trials.csv`, `best.yaml` and `summary.json` into `out_dir`.
 
     Args:
-        inputs: audio or meeting files; as a mapping, by their names in the reference.
+        inputs: recordings, meeting files and folders of them.
         reference, uem, collar, skip_overlap: as for `score`.
         mapper: like `map`, which is called with one item for each recording.
     """
@@ -155,31 +156,17 @@ def count_recording(
     return count_trials(evidence, Tally(evidence, labelled[1], collar, skip_overlap), trials, settings)
 
 
-def find_labels(
-    inputs: Paths | Mapping[str, Path | Source], reference: Path, uem: Path | None = None
-) -> dict[str, Labelled]:
-    """The inputs that have a reference, by name. The others are left out, with a warning."""
-    named: Mapping[str, Path | Source] = inputs if isinstance(inputs, Mapping) else _by_name(path_list(inputs))
+def find_labels(inputs: Paths, reference: Path, uem: Path | None = None) -> dict[str, Labelled]:
+    """The inputs that have a reference, by their keys. The others are left out, with a warning."""
+    named = {item.key: item.readable() for item in find_inputs(path_list(inputs))}
     references = load_references(reference, uem)
-    labelled = {
-        name: (resolve_source(named[name]), found) for name, found in match_references(references, named).items()
-    }
+    labelled = {name: (named[name], found) for name, found in match_references(references, named).items()}
     if not labelled:
         name = next(iter(named), "")
         raise UserError(f"{reference} has no labels with the file id {name!r}. {suggestion(name, references)}")
     if len(labelled) < len(named):
         log.warning("Left out, having no labels in %s: %s.", reference, ", ".join(sorted({*named} - {*labelled})))
     return labelled
-
-
-def _by_name(paths: Sequence[Path]) -> dict[str, Source]:
-    named: dict[str, Source] = {}
-    for source in map(resolve_source, paths):
-        if (first := named.setdefault(source.name, source).path) != source.path:
-            raise UserError(
-                f"{first} and {source.path} have one name, so their labels cannot be told apart. Rename one."
-            )
-    return named
 
 
 def _plan(sources: Sequence[Source], settings: Settings) -> Trials:

@@ -18,6 +18,7 @@ from torch import Tensor
 from gpuspk.device import ahead, resolve_device, upload
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths
+from gpuspk.io.audio import open_audio
 from gpuspk.io.paths import atomic
 from gpuspk.io.stamps import file_stamp
 from gpuspk.models.gmm.em import Step, iterate
@@ -28,7 +29,7 @@ from gpuspk.models.segmentation.vad import CLEAR_SPEECH
 from gpuspk.models.speaker.frames import vad_frames
 from gpuspk.ops.mixture import statistics
 from gpuspk.ops.mixture.types import Mixtures, Statistics
-from gpuspk.pipelines.train.corpus import SPILL_SUFFIX, Piece, cut_shards, find_files, is_features, read_shard, spill
+from gpuspk.pipelines.train.corpus import SPILL_SUFFIX, Piece, corpus_files, cut_shards, is_features, read_shard, spill
 from gpuspk.settings import DEFAULTS, Settings
 from gpuspk.settings.mfcc import MfccSettings
 from gpuspk.settings.voice import FEATURES
@@ -52,7 +53,7 @@ def train_model(
         mapper: like `map`; it runs the work on each file and shard, and may do so on other machines.
         progress: is told of each step, as `progress(1, note=..., total=...)`.
     """
-    files, output = find_files(inputs), Path(output)
+    files, output = corpus_files(inputs), Path(output)
     _check_output(output)
     features = None if is_features(files[0]) else FEATURES
     stamps = [_digest(file_stamp(file), features) for file in files]
@@ -120,8 +121,6 @@ def _digest(*parts: object) -> str:
 
 def _extract(device: str, block_seconds: float, paths: tuple[Path, Path]) -> None:
     """Keep the frames of a recording's speech, as the default method hears them."""
-    from gpuspk.io.audio import open_audio
-
     recording, kept = paths
     if not kept.exists():
         where = resolve_device(device)

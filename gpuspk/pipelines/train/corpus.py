@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
-from gpuspk.io.paths import atomic, file_size, files_under, is_audio
+from gpuspk.io.paths import atomic, file_size, find_files, is_audio
 from gpuspk.models.gmm.em import check_values
 
 SHARD_VALUES = 1 << 23  # numbers per shard: 32 MB as float32
@@ -30,16 +30,13 @@ def is_features(path: Path) -> bool:
     return path.suffix.lower() == ".npy"
 
 
-def find_files(inputs: Paths) -> list[Path]:
+def corpus_files(inputs: Paths) -> list[Path]:
     """The files that `inputs` name or hold, each once: all audio, or all `.npy`."""
     found: dict[Path, Path] = {}
-    for path in path_list(inputs):
-        files = [file for file in files_under(path) if is_audio(file) or is_features(file)] if path.is_dir() else [path]
-        if not files:
-            raise UserError(f"{path} holds no audio and no .npy files. Check the path.")
-        for file in files:
-            file_size(file)
-            found.setdefault(file.resolve(), file)
+    lack = "audio and no .npy files. Check the path."
+    for file in find_files(path_list(inputs), lambda path: is_audio(path) or is_features(path), lack):
+        file_size(file.path)
+        found.setdefault(file.path.resolve(), file.path)
     kinds = {is_features(file): file for file in found.values()}
     if len(kinds) != 1:
         mixed = f"{kinds[True]} holds features, but {kinds[False]} does not. " if kinds else ""

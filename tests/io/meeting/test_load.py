@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from gpuspk import limits
 from gpuspk.errors import UserError
 from gpuspk.io.meeting.load import load_meeting
-from gpuspk.io.paths import input_name
+from gpuspk.io.sources import resolve_source
 from tests.io.edits import edited
 from tests.io.media import noise, save, snr, tone
 
@@ -47,7 +47,7 @@ def test_defaults(room):
 @pytest.mark.parametrize("name", ["no", "2024_01_05", "2024-01-05", "1.10", "007", "12:30", "Null", "${x}", "会議"])
 def test_names_stay_text(room, name):
     meeting = room(f"name: {name}\nattendees:\n- {name}\n{CLEAN}")
-    assert (meeting.name, meeting.attendees, input_name(meeting.path)) == (name, (name,), name)
+    assert (meeting.name, meeting.attendees, resolve_source(meeting.path).name) == (name, (name,), name)
 
 
 def test_a_name_does_not_lead_out_of_a_folder(room):

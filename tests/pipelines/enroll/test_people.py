@@ -8,7 +8,7 @@ from gpuspk.cli.app import main
 from gpuspk.constants import RATE
 from gpuspk.io.labels.rttm import read_rttm, write_rttm
 from gpuspk.io.timeline import Turn
-from gpuspk.pipelines.enroll.sources import MARGIN, solo_spans
+from gpuspk.pipelines.enroll.clips import MARGIN, solo_spans
 from tests.talk import PEOPLE, bank_of, conversation, hiss, saved, voice, who
 
 SAMPLES, ROWS = conversation(("Cori", 12), ("John", 12), ("Cori", 8), ("John", 8))

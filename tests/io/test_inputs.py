@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuspk.batch.inputs import Input, find_inputs, take_shard
 from gpuspk.errors import UserError
+from gpuspk.io.inputs import Input, find_inputs, take_shard
+from gpuspk.io.sources import Recording
 
 MEETING = "arrays: [{audio: T.wav, microphones: [[0, 0, 1]]}]\nseats: [[1, 1]]\n"
 
@@ -28,7 +29,7 @@ def test_a_tree_is_mirrored_without_channels_results_or_the_bank(tmp_path):
 def test_the_channels_of_a_broken_meeting_are_not_taken_for_recordings(tmp_path):
     tree(tmp_path, {"m.yaml": MEETING + "sets: 3", "T.wav": "", "other.wav": ""})
     meeting, other = find_inputs([tmp_path])
-    assert "`sets` is not a key" in meeting.problem and other.key == "other"
+    assert "`sets` is not a key" in meeting.source.problem and other.key == "other"
 
 
 def test_two_inputs_with_one_output_are_refused_but_one_given_twice_is_not(tmp_path):
@@ -45,7 +46,7 @@ def test_a_folder_without_recordings_is_refused(tmp_path):
 
 @given(st.lists(st.text("abc", min_size=1), unique=True), st.integers(1, 9))
 def test_shards_part_the_inputs_evenly_in_any_order(names, count):
-    inputs = [Input(Path(name), name) for name in names]
+    inputs = [Input(Recording(Path(name))) for name in names]
     shards = [take_shard(inputs[:: (-1) ** i], f"{i}/{count}") for i in range(1, count + 1)]
     assert sorted(item.name for shard in shards for item in shard) == sorted(names)
     assert max(map(len, shards)) - min(map(len, shards)) <= 1

@@ -15,9 +15,10 @@ from gpuspk.errors import UserError
 from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.enrolment import find_enrolments, find_photo
-from gpuspk.io.labels.references import Reference, file_id, key_under, load_references, match_references
+from gpuspk.io.labels.references import Reference, file_id, load_references, match_references
 from gpuspk.io.names import is_unknown, name_key, suggestion
-from gpuspk.io.paths import files_under, input_name, is_audio, is_meeting
+from gpuspk.io.paths import find_files, is_audio, is_meeting
+from gpuspk.io.sources import Source, resolve_source
 from gpuspk.io.timeline import Turn
 from gpuspk.io.transcripts.naming import read_labels
 
@@ -30,7 +31,7 @@ BLOCK = 10.0  # seconds
 CAPTIONS = (".vtt", ".srt")
 
 
-class Source(NamedTuple):
+class NewClip(NamedTuple):
     """Audio of one person. It is read when needed, so that a large folder fits in memory."""
 
     name: str
@@ -55,21 +56,21 @@ def read_clip(path: Path) -> Tensor:
     return torch.cat(blocks)
 
 
-def plain_sources(paths: Sequence[Path], name: str | None) -> list[Source]:
+def plain_clips(paths: Sequence[Path], name: str | None) -> list[NewClip]:
     """Each file, and each file or subfolder of a folder, is one person, unless `name` says that all are."""
-    sources = []
+    clips = []
     for path in paths:
         found = [(e.name, e.audio, e.photo) for e in find_enrolments(path)] if path.is_dir() else []
         for own, files, photo in found or [(path.stem, (path,), None)]:
             photo = find_photo(path) if name is not None or not found else photo
             called = own if name is None else name
-            sources += [Source(called, str(file), partial(read_clip, file), photo) for file in files]
-    return sources
+            clips += [NewClip(called, str(file), partial(read_clip, file), photo) for file in files]
+    return clips
 
 
-def labelled_sources(
+def labelled_clips(
     bank: Bank, paths: Sequence[Path], labels: Path, voice: str | None, name: str | None
-) -> list[Source]:
+) -> list[NewClip]:
     """The solo speech of every named speaker, or only of `voice`, who is then called `name`."""
     if name is not None and voice is None:
         raise UserError("With --rttm the labels give the names. To enrol one label under --name, pick it with --voice.")
@@ -78,18 +79,18 @@ def labelled_sources(
     recordings = _recordings(paths)
     if voice and is_unknown(voice) and len(recordings) > 1:
         raise UserError(f"{voice} is another person in each recording. Give one recording at a time.")
-    sources, seen = [], set()
-    for path, turns in _labelled(recordings, labels, asked=set(paths)):
+    clips, seen = [], set()
+    for source, turns in _labelled(recordings, labels, asked=set(paths)):
         seen |= (speakers := {turn.speaker for turn in turns})
         wanted = [s for s in sorted(speakers) if (name_key(s) == name_key(voice) if voice else not is_unknown(s))]
-        for label, samples in zip(wanted, _cut(path, [solo_spans(turns, label) for label in wanted]), strict=True):
+        for label, samples in zip(wanted, _cut(source, [solo_spans(turns, label) for label in wanted]), strict=True):
             called = name if name is not None else known.name if (known := bank.find(label)) else label
             if len(samples):
-                sources.append(Source(called, f"{path} ({label})", samples.contiguous))
-    if not sources:
+                clips.append(NewClip(called, f"{source.path} ({label})", samples.contiguous))
+    if not clips:
         hint = suggestion(voice, seen) if voice else "Name an unknown voice with --voice and --name."
         raise UserError(f"{labels} has no solo speech of {voice or 'a named speaker'} within the audio. {hint}")
-    return sources
+    return clips
 
 
 def solo_spans(turns: Sequence[Turn], speaker: str) -> list[tuple[float, float]]:
@@ -112,65 +113,54 @@ def solo_spans(turns: Sequence[Turn], speaker: str) -> list[tuple[float, float]]
     return sorted(kept)
 
 
-def _recordings(paths: Sequence[Path]) -> dict[Path, str]:
+def _recordings(paths: Sequence[Path]) -> list[tuple[Source, str]]:
     """Each recording among `paths` or in their trees, with the key by which its labels are found."""
-    recordings = {
-        file: key_under(path, file, input_name(file))
-        for path in paths
-        for file in (filter(is_audio, files_under(path)) if path.is_dir() else [path])
-    }
+    found = ((file, resolve_source(file.path)) for file in find_files(paths, is_audio))
+    recordings = {file.path: (source, file.key(source.name)) for file, source in found}
     if not recordings:
         raise UserError("There is no recording for --rttm to label. After the bank, give some or a folder of them.")
     firsts: dict[str, Path] = {}
-    for file, key in recordings.items():
-        if not (first := firsts.setdefault(key, file)).parent.samefile(file.parent):
+    for path, (_, key) in recordings.items():
+        if not (first := firsts.setdefault(key, path)).parent.samefile(path.parent):
             raise UserError(
-                f"{first} and {file} have one file id, so their labels cannot be told apart. "
+                f"{first} and {path} have one file id, so their labels cannot be told apart. "
                 "Give a folder that holds both, with labels in the same subfolders, or one at a time."
             )
-    return recordings
+    return [*recordings.values()]
 
 
-def _labelled(recordings: dict[Path, str], labels: Path, asked: set[Path]) -> Iterator[tuple[Path, Sequence[Turn]]]:
+def _labelled(
+    recordings: Sequence[tuple[Source, str]], labels: Path, asked: set[Path]
+) -> Iterator[tuple[Source, Sequence[Turn]]]:
     """Each recording with its turns. One that was `asked` for by name must have some."""
-    files = files_under(labels) if labels.is_dir() else [labels]
-    names = {file: file_id(file.stem.removesuffix(".transcript")) for file in files if file.suffix.lower() in CAPTIONS}
-    if labels in names and len(recordings) == 1:  # Teams and Zoom name a transcript unlike its recording
-        yield next(iter(recordings)), read_labels(labels)
+    files = [*find_files([labels], lambda path: path.suffix.lower() in (*CAPTIONS, ".rttm"))]
+    captioned = [file for file in files if file.path.suffix.lower() in CAPTIONS]
+    if captioned and captioned[0].named and len(recordings) == 1:  # Teams and Zoom name it unlike its recording
+        yield recordings[0][0], read_labels(labels)
         return
-    captions = {key_under(labels, file, name): Reference(name, file, ()) for file, name in names.items()}
-    has_rttm = not captions or any(file.suffix.lower() == ".rttm" for file in files)
-    references = load_references(labels, with_uem=False) if has_rttm else {}
-    matched = match_references(captions, keys := recordings.values()) | match_references(references, keys)
-    for path, key in recordings.items():
+    names = {file: file_id(file.path.stem.removesuffix(".transcript")) for file in captioned}
+    captions = {file.key(name): Reference(name, file.path, ()) for file, name in names.items()}
+    references = {} if captioned and captioned == files else load_references(labels, with_uem=False)
+    keys = [key for _, key in recordings]
+    matched = match_references(captions, keys) | match_references(references, keys)
+    for source, key in recordings:
         if found := matched.get(key):
-            yield path, read_labels(found.path) if found.path in names else found.turns
-        elif path in asked or not matched:
+            yield source, read_labels(found.path) if found.path.suffix.lower() in CAPTIONS else found.turns
+        elif source.path in asked or not matched:
             hint = suggestion(key, [*references, *captions])
-            raise UserError(f"{labels} has no labels for the file id {key!r} of {path}. {hint}")
+            raise UserError(f"{labels} has no labels for the file id {key!r} of {source.path}. {hint}")
         else:
-            log.warning("%s is left out, having no labels in %s.", path, labels)
+            log.warning("%s is left out, having no labels in %s.", source.path, labels)
 
 
-def _cut(path: Path, spans: Sequence[Sequence[tuple[float, float]]]) -> list[Tensor]:
+def _cut(source: Source, spans: Sequence[Sequence[tuple[float, float]]]) -> list[Tensor]:
     """For each list of spans, their audio joined, in one pass over the recording."""
     parts, first = [[torch.zeros(0)] for _ in spans], 0
     last = max((end for own in spans for _, end in own), default=0) * RATE
-    for block in _one_microphone(path):
+    for block in source.mono_blocks(BLOCK):
         for own, kept in zip(spans, parts, strict=True):
             cuts = ((max(round(start * RATE) - first, 0), round(end * RATE) - first) for start, end in own)
             kept += [block[start:end].clone() for start, end in cuts if start < min(end, len(block))]
         if (first := first + len(block)) >= last:
             break
     return [torch.cat(kept) for kept in parts]
-
-
-def _one_microphone(path: Path) -> Iterator[Tensor]:
-    """Of a meeting, the first array's microphone of middling level: neither a dead one nor a noisy one."""
-    if not is_meeting(path):
-        return open_audio(path).mono_blocks(BLOCK)
-    from gpuspk.io.meeting.load import load_meeting
-
-    meeting = load_meeting(path)
-    blocks = meeting.audio[0].blocks(BLOCK, meeting.arrays[0].offset)
-    return (block[block.norm(dim=1).argsort()[len(block) // 2]] for block in blocks)

@@ -4,44 +4,71 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from gpuspk.errors import UserError
-from gpuspk.io.paths import files_under, input_name, is_audio, is_meeting
+from gpuspk.io.paths import Found, files_under, find_files, is_audio, is_meeting
+from gpuspk.io.sources import Source, resolve_source
 
 BEAMS = ".beams"  # the suffix of the folders of beamformed audio, which are results and not recordings
+LACK = "recordings or meeting files. Give a folder of WAV, FLAC, MP3, M4A or others."
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A meeting file that cannot be read. That is held against it alone, once its turn comes."""
+
+    path: Path
+    problem: str
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def files(self) -> list[Path]:
+        """The recordings that it seems to name, which are still no inputs of their own."""
+        text = _start(self.path)
+        return [file for file in files_under(self.path.parent) if is_audio(file) and os.fsencode(file.name) in text]
 
 
 @dataclass(frozen=True)
 class Input:
-    """A recording or a meeting file."""
+    """A recording or a meeting file, and its place among the others."""
 
-    path: Path
-    name: str
+    source: Source | Unreadable
     folder: Path = Path()  # where it lies in the folder that the user gave, and so where its results go
-    files: tuple[Path, ...] = ()  # that a meeting file names
-    attendees: tuple[str, ...] | None = None  # that a meeting file names
-    problem: str | None = None  # why a meeting file cannot be read
+
+    @property
+    def path(self) -> Path:
+        return self.source.path
+
+    @property
+    def name(self) -> str:
+        return self.source.name
 
     @property
     def key(self) -> str:
-        """Its place in the output folder, without a suffix."""
+        """Its place in the output folder and among labels, without a suffix."""
         return (self.folder / self.name).as_posix()
 
+    def readable(self) -> Source:
+        """`source`, or its problem raised."""
+        if isinstance(self.source, Unreadable):
+            raise UserError(self.source.problem)
+        return self.source
 
-def find_inputs(paths: Iterable[str | Path]) -> list[Input]:
+
+def find_inputs(paths: Iterable[Path]) -> list[Input]:
     """The files among `paths` and those in its folders.
 
     In folders, audio that a meeting file names is left to that meeting. Two inputs with one `key` are refused.
     """
-    found: list[tuple[Input, bool]] = []
-    for path in map(Path, paths):
-        found += [(item, False) for item in _walk(path)] if path.is_dir() else [(_describe(path), True)]
-    named = {file.resolve() for item, _ in found for file in item.files}
+    found = [(_describe(file), file.named) for file in find_files(paths, _is_input, LACK)]
+    taken = {file.resolve() for item, _ in found for file in item.source.files()}
     inputs: dict[str, Input] = {}
-    for item, explicit in found:
-        if named and not explicit and item.path.resolve() in named:
+    for item, named in found:
+        if taken and not named and item.path.resolve() in taken:
             continue
         first = inputs.setdefault(item.key if sys.platform == "linux" else item.key.casefold(), item)
         if first is not item and first.path.resolve() != item.path.resolve():
@@ -62,15 +89,8 @@ def take_shard(inputs: Sequence[Input], shard: str) -> list[Input]:
     return sorted(inputs, key=lambda item: item.key)[int(match[1]) - 1 :: int(match[2])]
 
 
-def _walk(root: Path) -> list[Input]:
-    inputs = [
-        replace(_describe(path), folder=path.relative_to(root).parent)
-        for path in files_under(root)
-        if (is_audio(path) and path.parent.suffix != BEAMS) or (is_meeting(path) and _looks_like_meeting(path))
-    ]
-    if not inputs:
-        raise UserError(f"{root} holds no recordings or meeting files. Give a folder of WAV, FLAC, MP3, M4A or others.")
-    return inputs
+def _is_input(path: Path) -> bool:
+    return (is_audio(path) and path.parent.suffix != BEAMS) or (is_meeting(path) and _looks_like_meeting(path))
 
 
 def _start(path: Path) -> bytes:
@@ -86,16 +106,8 @@ def _looks_like_meeting(path: Path) -> bool:
     return path.stem.lower() == "meeting" or bool(re.search(rb"(?i)\b(arrays|microphones)\W?\s*:", _start(path)))
 
 
-def _describe(path: Path) -> Input:
-    if not is_meeting(path):
-        return Input(path, input_name(path))
-    from gpuspk.io.meeting.load import load_meeting
-
+def _describe(file: Found) -> Input:
     try:
-        meeting = load_meeting(path)
+        return Input(resolve_source(file.path), file.folder)
     except UserError as error:
-        # Its channels are still no recordings of their own.
-        text = _start(path)
-        files = [file for file in files_under(path.parent) if is_audio(file) and os.fsencode(file.name) in text]
-        return Input(path, path.name, files=tuple(files), problem=str(error))
-    return Input(path, meeting.name, files=tuple(meeting.files()), attendees=meeting.attendees)
+        return Input(Unreadable(file.path, str(error)), file.folder)

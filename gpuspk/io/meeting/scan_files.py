@@ -1,18 +1,64 @@
-"""`sensor_msgs/LaserScan` messages from ROS 1 and ROS 2 bags, by way of rosbags."""
+"""The files that hold laser scans: `.npz`, and `sensor_msgs/LaserScan` messages in ROS 1 and ROS 2 bags."""
 
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from numpy.lib import format as npy
 
 from gpuspk.errors import UserError
 
-if TYPE_CHECKING:
-    from gpuspk.io.meeting.scans import Reader
-
 LASER_SCAN = "sensor_msgs/msg/LaserScan"
+NPZ_FORM = "Save it with numpy.savez(file, times=(T,) seconds, angles=(B,) radians, ranges=(T, B) metres)."
+
+Reader = Callable[[set[int]], Iterator[tuple[int, np.ndarray]]]  # the wanted rows and their ranges, in the file's order
+
+
+@contextmanager
+def _archive(path: Path) -> Iterator[ZipFile]:
+    try:
+        with ZipFile(path) as archive:
+            yield archive
+    except UserError:
+        raise
+    except (BadZipFile, ValueError, TypeError, EOFError, zlib.error) as error:
+        raise UserError(f"{path} cannot be read as laser scans ({error}). {NPZ_FORM}") from None
+
+
+def open_npz(path: Path) -> tuple[np.ndarray, np.ndarray, Reader]:
+    """Times, angles and a reader of ranges."""
+    with _archive(path) as archive:
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+        if missing := [key for key in ("times", "angles", "ranges") if f"{key}.npy" not in archive.namelist()]:
+            raise UserError(f"{path} has no `{missing[0]}`, only: {', '.join(names[:20])}. {NPZ_FORM}")
+        times, angles = (npy.read_array(archive.open(f"{key}.npy")).ravel() for key in ("times", "angles"))
+        with archive.open("ranges.npy") as file:
+            header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+            (shape, by_column, dtype), start = header(file), file.tell()
+        if shape != (len(times), len(angles)) or any(own.kind not in "fiu" for own in (dtype, times.dtype)):
+            raise UserError(
+                f"{path} has {len(times)} times of {times.dtype}, {len(angles)} angles and ranges of shape {shape} "
+                f"and type {dtype}. {NPZ_FORM}"
+            )
+        times, angles = times.astype(np.float64), angles.astype(np.float64)
+
+    def reader(wanted: set[int]) -> Iterator[tuple[int, np.ndarray]]:
+        with _archive(path) as archive, archive.open("ranges.npy") as file:
+            file.read(start)
+            size = shape[0] if by_column else 256  # an array that was saved transposed can only be read whole
+            for first in range(0, max(wanted) + 1, size):
+                count = min(size, shape[0] - first)
+                flat = np.frombuffer(file.read(count * shape[1] * dtype.itemsize), dtype)
+                part = flat.reshape(count, shape[1], order="F" if by_column else "C")
+                rows = [row for row in range(first, first + count) if row in wanted]
+                yield from zip(rows, part[[row - first for row in rows]], strict=True)
+
+    return times, angles, reader
 
 
 def _messages(path: Path, topic: str | None, wanted: set[int] | None = None) -> Iterator[tuple[int, int, Any]]:
@@ -47,7 +93,7 @@ def _angles(scan: Any) -> np.ndarray:
     return scan.angle_min + scan.angle_increment * np.arange(len(scan.ranges))
 
 
-def open_bag(path: Path, topic: str | None) -> tuple[np.ndarray, np.ndarray, "Reader"]:
+def open_bag(path: Path, topic: str | None) -> tuple[np.ndarray, np.ndarray, Reader]:
     """Times, angles and a reader of ranges. A scan's time is its header's, or the bag's where the header has none."""
     times, angles = [], np.empty(0)
     for _, recorded, scan in _messages(path, topic):
