@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -18,7 +19,7 @@ def quick_dtype(device: torch.device) -> torch.dtype:
 @contextmanager
 def exact_float32(device: torch.device) -> Iterator[None]:
     """Within this, neither the caller's autocast nor cuDNN's default of TF32 rounds a network's float32."""
-    layers = torch.backends.cudnn.conv, torch.backends.cudnn.rnn  # type: ignore[attr-defined]
+    layers: tuple[Any, ...] = torch.backends.cudnn.conv, torch.backends.cudnn.rnn  # type: ignore[attr-defined]
     before = [layer.fp32_precision for layer in layers]
     try:
         for layer in layers:

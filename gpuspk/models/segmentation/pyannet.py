@@ -45,7 +45,7 @@ class PyanNet(nn.Module):
         self.spare = -sinc.shape[1] % STRIDE
         kernels = [pad(sinc, (0, self.spare)).unflatten(1, (-1, STRIDE)).mT]  # each phase of the stride is a channel
         kernels += [weights[f"sincnet.conv1d.{index}.weight"] for index in (1, 2)]
-        norms = [[weights[f"sincnet.norm1d.{index}.{part}"] for part in ("weight", "bias")] for index in range(3)]
+        norms = [(weights[f"sincnet.norm1d.{k}.weight"], weights[f"sincnet.norm1d.{k}.bias"]) for k in range(3)]
         self.sincnet = nn.Sequential(*(_Stage(kernels[k], *norms[k], rectify=k == 0) for k in range(3)))
 
         recurrent = [weights[name].unflatten(1, (-1, 4, 128))[:, :, GATES] for name in weights if "::LSTM" in name]

@@ -57,8 +57,8 @@ class _Bottleneck(_Convolution):
         scale = scale.abs().clamp_min(1e-4).copysign(scale)  # keeps the clamp of a dead channel within half precision
         self.low = nn.Buffer((-shift / scale).where(scale > 0, -torch.inf))
         self.high = nn.Buffer((-shift / scale).where(scale < 0, torch.inf))
-        self.bias += (self.kernel * shift).sum((1, 2, 3))
-        self.kernel *= scale
+        self.bias.add_((self.kernel * shift).sum((1, 2, 3)))
+        self.kernel.mul_(scale)
 
     def forward(self, images: Tensor) -> Tensor:
         return super().forward(images.clamp(self.low, self.high))
