@@ -6,13 +6,14 @@ from itertools import islice
 
 import torch
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
+from gpuspk.ops import onednn
 from gpuspk.ops.threads import in_threads, worth_threads
 
 Tile = tuple[int | slice, slice]  # which sets, and which span of their rows
 
 AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"  # dense products then cost half as much
-ONEDNN = torch.backends.mkldnn.is_available() and (AVX512 or torch.backends.cpu.get_cpu_capability() == "AVX2")
 SPLITS_WELL = 0.25
 _CPU_TILE = 1 << 19  # elements per thread: about its share of the cache
 _GPU_TILE = 1 << 26  # enough that a launch costs nothing beside its work
@@ -80,11 +81,10 @@ def product(left: Tensor, right: Tensor, bound: float | None = None) -> Tensor:
         with torch.autocast(left.device.type, enabled=False):
             return product(left, right, bound)
     large = right.ndim == 2 and left.numel() * right.shape[1] >= _ONEDNN_FROM
-    if ONEDNN and large and left.is_cpu and left.dtype == torch.float32:
+    if large and left.is_cpu and left.dtype == torch.float32 and onednn.has_linear():
         if bound is None and is_split(left) and left.mT.is_contiguous() and left.ndim == 2 and right.is_contiguous():
             return _summed_outer_products(left.T, right)
-        then = ("none", []) if bound is None else ("hardtanh", [-bound, bound])
-        return torch.ops.mkldnn._linear_pointwise(left, right.T, None, *then, "")  # MKL lacks AVX-512 on AMD
+        return onednn.linear(left, right.T, bound)
     return left @ right if bound is None else (left @ right).clamp_(-bound, bound)
 
 
@@ -92,8 +92,5 @@ def _summed_outer_products(left: Tensor, right: Tensor) -> Tensor:
     """leftᵀ @ right as the gradient of a 1 x 1 convolution: oneDNN's only product in which each core keeps its rows."""
     if torch.backends.mkldnn.conv.fp32_precision not in _EXACT:  # type: ignore[attr-defined]
         return left.T @ right
-    images = (part[None, None].permute(0, 3, 1, 2) for part in (left, right))
-    kernel = left.new_empty(left.shape[1], right.shape[1], 1, 1)
-    # bias, stride, padding, dilation, transposed, its padding, groups
-    plain = None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1
-    return torch.ops.aten.convolution_backward(*images, kernel, *plain, [False, True, False])[1].flatten(1)
+    gradient, images = (part[None, None].permute(0, 3, 1, 2) for part in (left, right))
+    return conv2d_weight(images, (left.shape[1], right.shape[1], 1, 1), gradient).flatten(1)

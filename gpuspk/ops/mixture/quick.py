@@ -16,7 +16,8 @@ from gpuspk.ops.mixture.reference import SPARSE_FROM, expand
 from gpuspk.ops.mixture.screen import Screen, make_screen, shortlist
 from gpuspk.ops.mixture.sparse import by_column
 from gpuspk.ops.mixture.types import LN2, Mixtures
-from gpuspk.ops.tiles import AVX512, ONEDNN, SPLITS_WELL, Tile, add_up, is_split, over_tiles, product
+from gpuspk.ops.onednn import has_linear_8bit
+from gpuspk.ops.tiles import AVX512, SPLITS_WELL, Tile, add_up, is_split, over_tiles, product
 
 SCREEN_FROM = 1 << 15  # frames; with fewer, making and trying a screen costs what it saves
 SCREEN_COMPONENTS = range(512, 2**15 + 1)
@@ -139,7 +140,7 @@ def _shifted(mixture: Mixtures) -> _Shifted:
 
 def _screened(frames: Tensor, mixture: Mixtures) -> tuple[_Shifted, Screen] | None:
     """The components that cannot be screened and a screen for the rest, if that pays on a few of the frames."""
-    if not (ONEDNN and len(frames) >= SCREEN_FROM and mixture.weights.numel() in SCREEN_COMPONENTS):
+    if not (len(frames) >= SCREEN_FROM and mixture.weights.numel() in SCREEN_COMPONENTS and has_linear_8bit()):
         return None
     model = _shifted(mixture)
     screen = make_screen(mixture, model.rows)

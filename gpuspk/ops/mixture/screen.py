@@ -14,6 +14,7 @@ from torch.nn.functional import pad
 from gpuspk.ops.mixture.reference import NEGLIGIBLE
 from gpuspk.ops.mixture.sparse import Entries, exceeding
 from gpuspk.ops.mixture.types import Mixtures
+from gpuspk.ops.onednn import linear_8bit, pack_8bit
 
 # The greatest level of a parameter. Without these instructions, pairs of products must add up within 16 bits.
 _TOP = 127 if torch.cpu.get_capabilities().get("avx512_vnni") else 63
@@ -60,7 +61,7 @@ def make_screen(mixture: Mixtures, matrix: Tensor) -> Screen:
         pad(matrix, (0, more[1] - 1)),
         pad(gains, more),
         pad(zeros, more) + 0.5,
-        torch.ops.onednn.qlinear_prepack(pad(levels.to(torch.int8) * fine[:, None], more), None),
+        pack_8bit(pad(levels.to(torch.int8) * fine[:, None], more)),
         scales[:, 0].where(fine, 0),
         offsets.add_(_MIDDLE).clamp_min_(-1e6).where(fine, 0),
         fine.logical_not().nonzero()[:, 0],
@@ -76,10 +77,7 @@ def shortlist(features: Tensor, screen: Screen) -> tuple[Entries, Tensor, Tensor
     """
     scaled = torch.addcmul(screen.zeros, features, screen.gains)
     beyond = ~(scaled.amax(1) < 256)  # a value leaves its range with its square
-    levels = torch.ops.onednn.qlinear_pointwise(
-        scaled.int().byte(), 1.0, 0, screen.levels, screen.scales, torch.zeros(1, dtype=torch.long), screen.offsets,
-        1.0, 0, None, "none", [], "",
-    )  # fmt: skip
+    levels = linear_8bit(scaled.int().byte(), screen.levels, screen.scales, screen.offsets)
     cut = levels.amax(1).clamp_min_(_DEPTH).sub_(_DEPTH).masked_fill_(beyond, 255)
     entries = exceeding(levels, cut[:, None])
     values = features.new_zeros(len(entries.rows))

@@ -31,7 +31,8 @@ def exceeding(values: Tensor, bounds: Tensor) -> Entries:
         places = (busy << 3).take(hits >> 3)
         places |= hits & 7
     flat, rows = torch.from_numpy(places), torch.from_numpy(places // width)
-    return Entries(flat, rows, flat.sub(rows, alpha=width), torch._convert_indices_from_coo_to_csr(rows, count))
+    starts = (rows + 1).bincount(minlength=count + 1).cumsum(0)
+    return Entries(flat, rows, flat.sub(rows, alpha=width), starts)
 
 
 def largest(values: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from gpuspk.ops.mixture import log_likelihoods, quick, statistics
 from gpuspk.ops.mixture.quick import quick_log_likelihoods, quick_moments
 from gpuspk.ops.mixture.sparse import by_column, exceeding
+from gpuspk.ops.onednn import has_linear_8bit
 from tests.mixture_oracle import assert_sums, joint, random_frames, random_mixtures, sums
 
 COUNT = 2100
@@ -18,7 +19,7 @@ ALWAYS_SCREEN = {
     "DENSE_UP_TO": 0,
     "_ENTRY_COST": -1e12,
 }
-with_screen = pytest.mark.skipif(not quick.ONEDNN, reason="this CPU has no fast 8-bit products")
+with_screen = pytest.mark.skipif(not has_linear_8bit(), reason="this CPU has no fast 8-bit products")
 
 
 @pytest.fixture(params=[False, pytest.param(True, marks=with_screen)], ids=["dense", "screened"])
