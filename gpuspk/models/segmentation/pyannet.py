@@ -12,6 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, leaky_relu_, linear, max_pool2d, pad
 
+from gpuspk.models.onnx_file import onnx_weights
+
 HOP, REACH = 270, 991  # samples from one frame to the next, and in each frame's receptive field before the LSTM
 STRIDE = 10  # of the sinc filters
 POWERSET = ((), (0,), (1,), (2,), (0, 1), (0, 2), (1, 2))  # the local speakers of each class
@@ -63,10 +65,7 @@ class PyanNet(nn.Module):
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
-        import onnx
-
-        tensors = onnx.load_model_from_string(Path(path).read_bytes()).graph.initializer
-        return cls({own.name: torch.tensor(onnx.numpy_helper.to_array(own)) for own in tensors})
+        return cls(onnx_weights(path))
 
     def forward(self, waves: Tensor) -> Tensor:
         step = 1 if waves.is_cpu else len(waves)  # the sinc filters' output of one wave stays in the cache

@@ -1,17 +1,16 @@
 """Tell speech from silence, clatter, typing and hum, with the network of Silero VAD (MIT licence).
 
 The library steps through audio 32 ms at a time. Only its recurrent layer needs that, so its weights are run here on
-whole blocks, and on any device. The package itself is never imported: that would set torch to one thread.
+whole blocks, and on any device.
 """
 
 from functools import cache
-from importlib.metadata import distribution
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
+from gpuspk.models.segmentation.silero import silero_weights
 from gpuspk.ops.tiles import product
 
 CHUNK = 512  # samples per decision
@@ -28,7 +27,7 @@ LONGEST_RUN = 65_535  # chunks: cuDNN refuses a longer sequence
 @cache
 def _network(device: torch.device) -> tuple[list[tuple[Tensor, Tensor]], torch.nn.LSTM, Tensor, Tensor]:
     """The four convolutions, each as one dense layer over a chunk; the recurrent layer; the output layer."""
-    weights = load_file(str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k.safetensors")))
+    weights = silero_weights()
     layers = []
     for index, (length, stride) in enumerate([(4, 1), (4, 2), (2, 2), (1, 1)], 1):
         kernel, bias = weights[f"conv{index}.weight"], weights[f"conv{index}.bias"]
