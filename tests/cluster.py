@@ -48,7 +48,7 @@ def listening():
 @contextmanager
 def two_nodes():
     """Yield the overrides that send a command to a cluster of two one-core nodes."""
-    from gpuspk.batch.executor import PRIVATE_NODE, private_ray
+    from gpuspk.batch.private_ray import PRIVATE_NODE, private_ray
 
     with private_ray():
         from ray.cluster_utils import Cluster

@@ -10,8 +10,9 @@ from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
+from gpuspk.batch.environment import environment
+from gpuspk.batch.private_ray import PRIVATE_NODE, NotPrivate, private_ray
 from gpuspk.errors import UserError
 from gpuspk.models.pretrained import FOLDER_VARIABLE, ModelsMissing, named_folder
 from gpuspk.settings import Settings
@@ -19,9 +20,6 @@ from gpuspk.settings import Settings
 log = logging.getLogger(__name__)
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-
-# Arguments for every node that is started here. Unless told that there is no TPU, Ray may ask Google's metadata server.
-PRIVATE_NODE: dict[str, Any] = {"include_dashboard": False, "resources": {"TPU": 0}}
 
 
 @contextmanager
@@ -41,24 +39,19 @@ def executor(settings: Settings) -> Iterator[Mapper]:
             f"device={settings.device} names one GPU, but Ray gives each worker its own. "
             "Use device=cuda, and CUDA_VISIBLE_DEVICES to leave some out."
         )
-    with _connected(settings.executor.address):
-        yield partial(_ray_map, _worker_options(settings))
-
-
-@contextmanager
-def private_ray() -> Iterator[None]:
-    """Within this, a Ray cluster that is started listens on loopback only and contacts no outside host."""
-    # Despite its name, the second variable keeps Ray from looking up the machine's outside address on any system.
-    with patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"):
-        import ray
-
-        # Ray has no switch for its API server, which asks three clouds' metadata servers even with reporting and the
-        # dashboard off. If a release moves these names, `patch` raises and nothing is started.
-        with (
-            patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False),
-            patch("ray._private.node.Node.start_api_server"),
-        ):
-            yield
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(_connected(settings.executor.address))
+        except NotPrivate as error:
+            log.warning(
+                "This release of Ray cannot be kept from contacting outside hosts (%s), so the work is done in this "
+                "process. Install an earlier Ray, or start a cluster yourself and name it in executor.address.",
+                error,
+            )
+            mapper: Mapper = map
+        else:
+            mapper = partial(_ray_map, _worker_options(settings))
+        yield mapper
 
 
 @contextmanager
@@ -140,7 +133,7 @@ def _call(function: Callable[[Any], Any], item: Any, folder: Path, models: Path 
     # The head's folder of models holds here too, unless only the worker's own is to be found.
     follows = models and (models.is_dir() or not named_folder())
     try:
-        with patch.dict(os.environ, {FOLDER_VARIABLE: str(models)} if follows else {}):
+        with environment(**({FOLDER_VARIABLE: str(models)} if follows else {})):
             return function(item)
     except ModelsMissing as error:
         raise UserError(

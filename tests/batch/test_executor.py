@@ -1,3 +1,7 @@
+import os
+import sys
+from types import SimpleNamespace
+
 import pytest
 
 from gpuspk.batch.executor import executor
@@ -11,6 +15,21 @@ def test_one_gpu_cannot_be_named_for_all_workers(monkeypatch):
     monkeypatch.delattr("gpuspk.batch.executor._connected")  # whatever happens, Ray is not started here
     with pytest.raises(UserError, match="CUDA_VISIBLE_DEVICES"):
         executor(load_settings("executor=ray", "device=cuda:1")).__enter__()
+
+
+@pytest.mark.parametrize("node", [None, SimpleNamespace(Node=object)], ids=["no module", "no method"])
+def test_a_ray_that_cannot_be_kept_private_is_not_started(monkeypatch, caplog, node):
+    """The Ray here is a stand-in, which has nothing to start."""
+    constants = SimpleNamespace(ENABLE_RAY_CLUSTER=True)
+    stand_ins = {"ray": SimpleNamespace(__spec__=object()), "ray._private.ray_constants": constants}
+    for name, module in {**stand_ins, "ray._private.node": node}.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "as it was")
+    before = dict(os.environ)
+    with executor(load_settings("executor=ray")) as mapper:
+        assert mapper is map
+    assert "done in this process" in caplog.text
+    assert constants.ENABLE_RAY_CLUSTER and os.environ == before
 
 
 def test_a_cluster_of_our_own_is_private_and_passes_on_results_and_mistakes():
