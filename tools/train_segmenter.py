@@ -9,7 +9,7 @@ person's solo speech at other times.
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
-from training import arguments, fit, make_voices, quickly
+from training import arguments, batches, fit, make_voices, quickly
 
 from gpuspk.models.segmentation.frames import REACH, FrameNetwork
 from gpuspk.models.tdnn import relative_banks
@@ -24,9 +24,14 @@ def main() -> None:
     options = arguments(__doc__, variants=100, seconds=360)
     (voices, dice), network = make_voices(options), FrameNetwork()
 
+    def simulate(rooms: int) -> tuple[Tensor, Tensor]:
+        heard, talking = converse(voices[dice.integers(len(voices), rooms, TALKERS)].float(), dice.generator)
+        return relative_banks(heard), talking
+
+    examples = batches(simulate, ROOMS, dice.device)
+
     def losses() -> Tensor:
-        heard, talking = converse(voices[dice.integers(len(voices), ROOMS, TALKERS)].float(), dice.generator)
-        banks = relative_banks(heard)
+        banks, talking = next(examples)
         with quickly(dice.device):
             odds, features = network(banks)
         frame = torch.arange(odds.shape[1], device=dice.device)

@@ -9,7 +9,7 @@ channel, and must give the teacher's embedding, and one that is nearer to it tha
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
-from training import arguments, fit, make_voices, quickly
+from training import arguments, batches, fit, make_voices, quickly
 
 from gpuspk.models.speaker.embedder import SEGMENT
 from gpuspk.models.speaker.pretrained import CamPlusPlusEmbedder
@@ -18,7 +18,8 @@ from gpuspk.models.tdnn import relative_banks
 from gpuspk.ops.fbank import BANKS
 from gpuspk.simulation.augmentation import degrade
 
-ROOM, TELEPHONE, CLEAN = 384, 80, 48  # examples in a step
+EXAMPLES = 512  # in a step
+SHARES = 5 / 32, 8 / 32  # of them that come by telephone, and that do so or are clean; the rest come through a room
 SHARPNESS = 16.0  # of the softmax over the voices of a step
 MASKED = 10  # the most banks that are hidden from the student
 
@@ -31,14 +32,19 @@ def main() -> None:
     embeddings = embeddings.unflatten(0, segments.shape[:2]) - embeddings.mean(0)
     targets = normalize(normalize(embeddings, dim=2) + normalize(embeddings.mean(1, keepdim=True), dim=2), dim=2)
     segments, targets, student = segments.flatten(0, 1), targets.flatten(0, 1), XVector()
-    count, bank = ROOM + TELEPHONE + CLEAN, torch.arange(BANKS, device=dice.device)
+    bank = torch.arange(BANKS, device=dice.device)
+
+    def simulate(count: int) -> tuple[Tensor, Tensor]:
+        drawn = dice.integers(len(segments), count)
+        telephone, clean, room = segments[drawn].float().tensor_split([int(share * count) for share in SHARES])
+        heard = [degrade(telephone, dice.generator, telephone=True), clean, degrade(room, dice.generator)]
+        return relative_banks(torch.cat(heard)), drawn
+
+    examples = batches(simulate, EXAMPLES, dice.device)
 
     def losses() -> Tensor:
-        drawn = dice.integers(len(segments), count)
-        room, telephone, clean = segments[drawn].float().split([ROOM, TELEPHONE, CLEAN])
-        banks = relative_banks(
-            torch.cat([degrade(room, dice.generator), degrade(telephone, dice.generator, telephone=True), clean])
-        )
+        banks, drawn = next(examples)
+        count = len(drawn)
         hidden = (bank - dice.uniform(0, BANKS, count, 1, 1)).abs() < dice.uniform(-MASKED, MASKED, count, 1, 1) / 2
         shortened = banks.shape[1] // 2 * (float(torch.rand(())) < 0.2)
         with quickly(dice.device):

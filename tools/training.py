@@ -4,7 +4,8 @@ import argparse
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -17,6 +18,7 @@ from gpuspk.constants import RATE
 from gpuspk.device import resolve_device
 from gpuspk.io.audio import read_audio
 from gpuspk.models.tdnn import SHIPPED
+from gpuspk.ops.precision import quick_dtype
 from gpuspk.ops.sliding import moving_max, moving_mean
 from gpuspk.simulation.augmentation import Dice
 from gpuspk.simulation.voices import change_speed, change_tract
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 SAMPLES = 14 * RATE  # of a voice
 GRAIN = 3200  # samples: the lengths from which voices are resampled are multiples of this
 PEAK_RATE, WARM_UP = 4e-3, 0.05
+SMALLER, ECHOES, KEPT = 8, 4, 400  # on a CPU: how much smaller a batch is, how often an example serves, batches kept
 
 
 def arguments(description: str | None, variants: int, seconds: float | None = None) -> argparse.Namespace:
@@ -67,6 +70,22 @@ def _without_pauses(wave: Tensor) -> Tensor:
     return frames[moving_max(power, 10) > power.quantile(0.95) / 500].flatten()
 
 
+def batches(simulate: Callable[[int], Sequence[Tensor]], size: int, device: torch.device) -> Iterator[Sequence[Tensor]]:
+    """Batches of what `simulate` makes so many examples of.
+
+    A CPU simulates more slowly than it learns, so there most of a batch are recent examples again (data echoing).
+    """
+    while device.type == "cuda":
+        yield simulate(size)
+    size //= SMALLER
+    recent: deque[tuple[Tensor, ...]] = deque(maxlen=KEPT * size)
+    while True:
+        recent.extend(zip(*simulate(size), strict=True))
+        for _ in range(ECHOES):
+            drawn = [recent[index] for index in torch.randperm(len(recent))[:size]]
+            yield [*map(torch.stack, zip(*drawn, strict=True))]
+
+
 def fit(network: nn.Module, losses: Callable[[], Tensor], seconds: float, path: Path) -> None:
     """Bring down the sum of `losses` for so long, and save the weights. The batch norms end up in the convolutions."""
     convolutions = [name for name, module in network.named_modules() if isinstance(module, nn.Conv2d)]
@@ -78,10 +97,11 @@ def fit(network: nn.Module, losses: Callable[[], Tensor], seconds: float, path: 
     optimiser = torch.optim.AdamW([{"params": kernels}, {"params": rest, "weight_decay": 0}], fused=True)
     optimiser.param_groups[0]["weight_decay"] = 0.1
     losses()  # loads the libraries, before the clock starts
+    peak = PEAK_RATE if kernels[0].is_cuda else PEAK_RATE / 2
     began, history = time.monotonic(), []
     while (done := (time.monotonic() - began) / seconds) < 1:
         for group in optimiser.param_groups:
-            group["lr"] = PEAK_RATE * min(done / WARM_UP, (1 + math.cos(math.pi * done)) / 2)
+            group["lr"] = peak * min(done / WARM_UP, (1 + math.cos(math.pi * done)) / 2)
         history.append((found := losses()).detach())
         optimiser.zero_grad()
         found.sum().backward()
@@ -97,4 +117,4 @@ def fit(network: nn.Module, losses: Callable[[], Tensor], seconds: float, path: 
 
 
 def quickly(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda")
+    return torch.autocast(device.type, torch.bfloat16, enabled=quick_dtype(device) == torch.bfloat16)
