@@ -3,21 +3,28 @@
 import torch
 from torch import Tensor
 
-from gpuspk.ops.stft import analyse, overlap_add, pieces, sine_window
+from gpuspk.ops.stft import analyse, frame_spectra, overlap_add, pieces, sine_window
 
 
 class Analysis:
-    """Samples in, spectra out, in groups of `length` samples, a multiple of the hop."""
+    """Samples in, a whole number of hops at a time, and a frame out for each hop."""
 
-    def __init__(self, size: int, length: int, channels: int, device: torch.device | None = None) -> None:
-        self.window, self.length = sine_window(size, device), length
-        self._last = self.window.new_zeros(channels, size // 2)
+    def __init__(self, size: int, channels: int, device: torch.device | None = None) -> None:
+        self.window, self._hop = sine_window(size, device), size // 2
+        self._last = self.window.new_zeros(channels, self._hop)
 
     def push(self, samples: Tensor) -> Tensor:
+        """(channels, frames * hop) -> (channels, frames, bins)."""
+        return frame_spectra(self._joined(samples), self.window)
+
+    def push_groups(self, samples: Tensor, length: int) -> Tensor:
         """(channels, groups * length) -> (groups, bins, channels, length / hop)."""
-        joined, hop = torch.cat([self._last, samples], 1), self._last.shape[1]
-        self._last = joined[:, -hop:].clone()
-        return analyse(joined.unfold(1, self.length + hop, self.length).transpose(0, 1), self.window)
+        return analyse(self._joined(samples).unfold(1, length + self._hop, length).transpose(0, 1), self.window)
+
+    def _joined(self, samples: Tensor) -> Tensor:
+        joined = torch.cat([self._last, samples], 1)
+        self._last = joined[:, -self._hop :].clone()
+        return joined
 
 
 class Synthesis:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gpuspk.constants import RATE
+from gpuspk.ops.mel import mel_triangles
 from gpuspk.ops.tiles import Tile, over_tiles, product
 from gpuspk.settings.mfcc import MfccSettings
 
@@ -94,11 +95,9 @@ def _tables(settings: MfccSettings, device: torch.device, dtype: torch.dtype) ->
 
     spacing, half = RATE / settings.fft_size, settings.fft_size // 2
     bins = torch.arange(half + 1, dtype=torch.float64)[:, None]
-    low, high = math.log1p(settings.low / 700), math.log1p(settings.high / 700)
-    place = (torch.log1p(bins * spacing / 700) - low) / (high - low) * (settings.filters + 1)
     used = (bins >= int(settings.low / spacing + 1.5)) & (bins < int(settings.high / spacing + 0.5))  # HTK's rounding
     channels = torch.arange(1, settings.filters + 1, dtype=torch.float64)
-    filters = (1 - (place - channels).abs()).clamp_min(0) * used
+    filters = mel_triangles(settings.fft_size, settings.filters, settings.low, settings.high) * used
 
     orders = torch.tensor([*range(1, settings.cepstra + 1)] + [0] * (settings.energy == "c0"), dtype=torch.float64)
     dct = torch.cos(math.pi / settings.filters * (channels[:, None] - 0.5) * orders) * math.sqrt(2 / settings.filters)

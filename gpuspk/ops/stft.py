@@ -15,8 +15,18 @@ def sine_window(size: int, device: torch.device | None = None) -> Tensor:
     return ((torch.arange(size, device=device) + 0.5) * (math.pi / size)).sin()
 
 
+def frame_spectra(samples: Tensor, window: Tensor, hop: int | None = None) -> Tensor:
+    """The DFT of every whole frame under any window: (..., n) -> (..., frames, bins)."""
+    return torch.fft.rfft(samples.unfold(-1, len(window), hop or len(window) // 2) * window)
+
+
+def power(spectra: Tensor) -> Tensor:
+    """|x|²."""
+    return torch.addcmul(spectra.real.square(), spectra.imag, spectra.imag)
+
+
 def analyse(samples: Tensor, window: Tensor) -> Tensor:
-    """The spectra of every whole frame, with no padding.
+    """`frame_spectra` with the bins first.
 
     Args:
         samples: (..., channels, n), with n at least `size`.
@@ -25,8 +35,7 @@ def analyse(samples: Tensor, window: Tensor) -> Tensor:
     Returns:
         (..., size / 2 + 1, channels, n // hop - 1), complex and contiguous.
     """
-    size = len(window)
-    return torch.fft.rfft(samples.unfold(-1, size, size // 2) * window).movedim(-1, -3).contiguous()
+    return frame_spectra(samples, window).movedim(-1, -3).contiguous()
 
 
 def pieces(spectra: Tensor) -> Tensor:

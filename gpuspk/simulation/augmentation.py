@@ -17,6 +17,7 @@ from torch.fft import irfft, rfft
 from torch.nn.functional import interpolate, normalize, pad
 
 from gpuspk.constants import RATE
+from gpuspk.ops.filters import bin_hertz, high_pass_gain, low_pass_gain
 
 LEVEL = 0.05  # RMS of what `record` gives
 TAPS = 16_384  # of a room's impulse response
@@ -80,12 +81,12 @@ def reverberate(waves: Tensor, generator: Generator) -> Tensor:
     """(rooms, talkers, samples): each talker from a seat of their own in the room, as loud as they were."""
     responses = room_responses(waves.shape[0], waves.shape[1], Dice(generator, waves.device))
     size = _fft_size(waves.shape[-1] + TAPS)
-    return _unit(irfft(rfft(waves, size) * rfft(responses, size), size)[..., : waves.shape[-1]]) * _rms(waves)
+    return _filtered(waves, rfft(responses, size), size) * _rms(waves)
 
 
 def room_responses(rooms: int, seats: int, dice: Dice) -> Tensor:
     """(rooms, seats, TAPS), with the direct sound at the first tap. One room in eight has close microphones."""
-    seconds, hertz = torch.arange(TAPS, device=dice.device) / RATE, _hertz(TAPS, dice.device)
+    seconds, hertz = torch.arange(TAPS, device=dice.device) / RATE, bin_hertz(TAPS, dice.device)
     centres = torch.linspace(0, 1, BANDS, device=dice.device)[:, None]
     bands = (1 - (_mel(hertz) - centres).abs() * (BANDS - 1)).clamp_min(0)
     slope = dice.uniform(-1.2, 0.2, rooms, 1, 1, 1) * (centres - 0.3)
@@ -112,7 +113,7 @@ def record(waves: Tensor, generator: Generator) -> Tensor:
     """(batch, samples) with noise, through a microphone and at times a codec, at an RMS of `LEVEL`."""
     dice, (count, samples) = Dice(generator, waves.device), waves.shape
     size = _fft_size(samples + 1024)
-    hertz, speech = _hertz(size, waves.device), _unit(waves)
+    hertz, speech = bin_hertz(size, waves.device), _unit(waves)
     heard = speech + _steady_noise(dice, count, size)[:, :samples]
     if len(rows := dice.some(0.3, count)):
         heard[rows] += _impulses(dice, len(rows), size)[:, :samples] * dice.gain(-28, -8, len(rows), 1)
@@ -120,9 +121,9 @@ def record(waves: Tensor, generator: Generator) -> Tensor:
         heard[rows] += _babble(dice, speech, len(rows)) * dice.gain(-28, -11, len(rows), 1)
 
     top = dice.uniform(3800, 7600, count, 1).where(dice.chance(0.15, count, 1), 2.0 * RATE)
-    response = _colours(dice, hertz, 4.0, count) * _high_pass(hertz, dice.log_uniform(20, 250, count, 1), 2)
-    response = response * _low_pass(hertz, top, dice.uniform(4, 30, count, 1))
-    heard = _unit(irfft(rfft(heard, size) * response, size)[:, :samples])
+    response = _colours(dice, hertz, 4.0, count) * high_pass_gain(hertz, dice.log_uniform(20, 250, count, 1), 2)
+    response = response * low_pass_gain(hertz, top, dice.uniform(4, 30, count, 1))
+    heard = _filtered(heard, response, size)
     if len(rows := dice.some(0.08, count)):
         heard[rows] = _saturated(dice, heard[rows])
     if len(rows := dice.some(0.3, count)):
@@ -134,11 +135,11 @@ def telephone_line(waves: Tensor, generator: Generator) -> Tensor:
     """(batch, samples) in a band of about 300 to 3400 Hz, with the noise of companding, at an RMS of 1."""
     dice, (count, samples) = Dice(generator, waves.device), waves.shape
     size = _fft_size(samples + 1024)
-    hertz = _hertz(size, waves.device)
-    band = _high_pass(hertz, dice.uniform(220, 340, count, 1), dice.uniform(4, 8, count, 1))
-    band = band * _low_pass(hertz, dice.uniform(3300, 3600, count, 1), dice.uniform(12, 30, count, 1))
+    hertz = bin_hertz(size, waves.device)
+    band = high_pass_gain(hertz, dice.uniform(220, 340, count, 1), dice.uniform(4, 8, count, 1))
+    band = band * low_pass_gain(hertz, dice.uniform(3300, 3600, count, 1), dice.uniform(12, 30, count, 1))
     rough = waves * (1 + dice.gain(-45, -22, count, 1) * dice.normal(count, samples))
-    return _unit(irfft(rfft(rough, size) * band, size)[:, :samples])
+    return _filtered(rough, band, size)
 
 
 def loudspeaker(waves: Tensor, generator: Generator) -> Tensor:
@@ -146,14 +147,14 @@ def loudspeaker(waves: Tensor, generator: Generator) -> Tensor:
     dice, (count, samples) = Dice(generator, waves.device), waves.shape
     size = _fft_size(samples + 1024)
     driven = _saturated(dice, _unit(waves)).where(dice.chance(0.3, count, 1), waves)
-    return _unit(irfft(rfft(driven, size) * _colours(dice, _hertz(size, waves.device), 2.5, count), size)[:, :samples])
+    return _filtered(driven, _colours(dice, bin_hertz(size, waves.device), 2.5, count), size)
 
 
 def _steady_noise(dice: Dice, count: int, size: int) -> Tensor:
     """Hiss, rumble and hum, (count, size), for speech at an RMS of 1."""
-    hertz = _hertz(size, dice.device)
+    hertz = bin_hertz(size, dice.device)
     hiss = (hertz + dice.log_uniform(50, 600, count, 1)) ** dice.uniform(-1.3, 0.1, count, 1)
-    rumble = _low_pass(hertz, dice.log_uniform(50, 250, count, 1), dice.uniform(2, 6, count, 1))
+    rumble = low_pass_gain(hertz, dice.log_uniform(50, 250, count, 1), dice.uniform(2, 6, count, 1))
     mains = dice.log_uniform(50, 400, count, 1)
     hum = (((hertz + mains / 2) % mains - mains / 2).abs() < 1) * _colours(dice, hertz, 8.0, count) / (hertz + mains)
     parts = (
@@ -166,7 +167,7 @@ def _steady_noise(dice: Dice, count: int, size: int) -> Tensor:
 
 def _impulses(dice: Dice, count: int, size: int) -> Tensor:
     """Clicks, knocks and ringing bursts, (count, size), at an RMS of 1 if there are any."""
-    steps, hertz = size // EVENT_HOP, _hertz(size, dice.device)
+    steps, hertz = size // EVENT_HOP, bin_hertz(size, dice.device)
     rate = dice.log_uniform(0.3, 6, count, 1) * (EVENT_HOP / RATE)
     onsets = (dice.uniform(0, 1, count, steps) < rate) * dice.gain(-15, 0, count, steps)
     decay = (-torch.arange(steps, device=dice.device) / dice.log_uniform(1, 50, count, 1)).exp()
@@ -208,17 +209,9 @@ def _colours(dice: Dice, hertz: Tensor, decibels: float, *shape: int) -> Tensor:
     return 10 ** (weights @ (math.pi * ripples[:, None] * _mel(hertz)).cos())
 
 
-def _low_pass(hertz: Tensor, corner: Tensor, order: Tensor | float) -> Tensor:
-    """A Butterworth filter's magnitude."""
-    return (1 + (hertz / corner) ** (2 * order)).rsqrt()
-
-
-def _high_pass(hertz: Tensor, corner: Tensor, order: Tensor | float) -> Tensor:
-    return _low_pass(corner, hertz.clamp_min(1e-3), order)
-
-
-def _hertz(size: int, device: torch.device) -> Tensor:
-    return torch.linspace(0, RATE / 2, size // 2 + 1, device=device)
+def _filtered(waves: Tensor, response: Tensor, size: int) -> Tensor:
+    """(..., samples) through a frequency response of an FFT of `size`, at an RMS of 1."""
+    return _unit(irfft(rfft(waves, size) * response, size)[..., : waves.shape[-1]])
 
 
 def _mel(hertz: Tensor) -> Tensor:

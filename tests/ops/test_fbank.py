@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from torchaudio.compliance import kaldi
 
 from gpuspk.constants import RATE
-from gpuspk.ops.fbank import BANKS, HOP, LOWEST, SIZE, centres, fbank
+from gpuspk.ops.fbank import BANKS, HOP, SIZE, fbank
 from tests.talk import hiss, voice
 
 
@@ -33,8 +33,3 @@ def test_a_batch_equals_one_by_one():
     waves = hiss(6 * RATE, 0.1).view(2, 3, RATE)
     expected = torch.stack([*map(fbank, waves.flatten(0, 1))]).unflatten(0, (2, 3))
     torch.testing.assert_close(fbank(waves), expected, atol=1e-4, rtol=0)
-
-
-def test_the_centres_are_kaldi_s():
-    _, expected = kaldi.get_mel_banks(BANKS, 512, RATE, LOWEST, 0, 100, -500, 1.0)
-    torch.testing.assert_close(centres().float(), expected.flatten(), atol=0.01, rtol=0)

@@ -27,8 +27,10 @@ def test_the_inverse_restores_every_sample(length, size):
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=5))
 def test_blocks_equal_the_whole(groups):
     samples = noise(2, 30 * sum(groups))
-    analysis, synthesis = Analysis(20, 30, 2), Synthesis(20)
+    analysis, synthesis = Analysis(20, 2), Synthesis(20)
     blocks = samples.split([30 * count for count in groups], 1)
-    spectra = [torch.cat([*analysis.push(block)], -1) for block in blocks]
+    spectra = [torch.cat([*analysis.push_groups(block, 30)], -1) for block in blocks]
     torch.testing.assert_close(torch.cat(spectra, -1), stft(samples, 20)[..., :-1])
+    by_frame = torch.cat([*map(Analysis(20, 2).push, blocks)], 1)
+    torch.testing.assert_close(by_frame.permute(2, 0, 1), torch.cat(spectra, -1))
     torch.testing.assert_close(torch.cat([*map(synthesis.push, spectra)], -1), samples[:, :-10])

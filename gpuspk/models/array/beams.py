@@ -17,7 +17,7 @@ class Beams:
     def __init__(self, microphones: Tensor, precision: Tensor | None = None) -> None:
         self.microphones, self.precision = microphones, precision
         self._frequencies = torch.fft.rfftfreq(SIZE, 1 / RATE, device=microphones.device)
-        self._analysis = Analysis(SIZE, LENGTH, len(microphones), microphones.device)
+        self._analysis = Analysis(SIZE, len(microphones), microphones.device)
         self._synthesis = Synthesis(SIZE, microphones.device)
 
     def push(self, samples: Tensor, mouths: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ class Beams:
         Returns:
             (people, frames * LENGTH), less one hop the first time.
         """
-        return self.push_spectra(self._analysis.push(samples), mouths)
+        return self.push_spectra(self._analysis.push_groups(samples, LENGTH), mouths)
 
     def push_spectra(self, spectra: Tensor, mouths: Tensor) -> Tensor:
         """`push` from (frames, bins, mics, hops). An interferer has its delay-and-sum power in that frame."""

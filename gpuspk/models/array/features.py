@@ -13,6 +13,7 @@ from gpuspk.models.array.front_end import FrontEnd
 from gpuspk.models.array.mouths import Mouths
 from gpuspk.ops.array import spatial
 from gpuspk.ops.array.spatial import HOP, HOPS, WIDTH
+from gpuspk.ops.stft import power
 
 FLOOR_RISE = 0.15  # nats a second, by which the noise floor may climb
 OVER_FLOOR = 4.0  # times the floor, from which a bin is audible; the floor lies below the mean of the noise
@@ -65,7 +66,7 @@ class SpatialFeatureStream:
         best = best == torch.arange(len(gains), device=places.device)[:, None, None]
         fit, streams = torch.zeros_like(beams[0].real), torch.zeros_like(beams[0])
         for array, beam, gain, weight, chosen in zip(self.front_ends, beams, gains, weights, best, strict=True):
-            fit.addcmul_(spatial.power(beam).mul_(gain[..., None]).add_(1).log_(), weight[..., None])
+            fit.addcmul_(power(beam).mul_(gain[..., None]).add_(1).log_(), weight[..., None])
             streams.addcmul_(beam, array.energy.sqrt() * chosen[:, None, :, None])
         in_line = torch.stack(passed).amin(0) > IN_LINE
         hidden = (in_line & (claims[:, None] > claims[..., None])).any(2)

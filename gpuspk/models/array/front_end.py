@@ -6,12 +6,13 @@ from torch.nn.functional import pad
 
 from gpuspk.constants import RATE
 from gpuspk.device import upload
+from gpuspk.models.spectra import Analysis
+from gpuspk.ops import stft
 from gpuspk.ops.array import spatial
 from gpuspk.ops.array.beamform import beamform, steering
 from gpuspk.ops.array.faults import FAULTS, faults
 from gpuspk.ops.array.spatial import GROUPS, HOP, HOPS, SIZE, WIDTH
 from gpuspk.ops.array.srp import direct_sound, pairs_of
-from gpuspk.ops.stft import sine_window
 
 SEARCHED = slice(5, 60)  # the groups in which mouths are looked for: 500 to 6000 Hz
 LITTLE = 0.05  # the mean trust below which a chunk counts for less
@@ -25,18 +26,15 @@ class FrontEnd:
         self.microphones, mics, device = microphones, len(microphones), microphones.device
         self.faulty = torch.zeros(len(FAULTS), mics, device=device)  # seconds for which each was left out
         self.sounding_seconds = torch.zeros((), device=device)  # in which the array was not silent
-        self._window = sine_window(SIZE, device)
+        self._analysis = Analysis(SIZE, mics, device)
         self._frequencies = (torch.arange(GROUPS, device=device) * WIDTH + (WIDTH - 1) / 2) * (RATE / SIZE)
         self._echo = spatial.diffuse(microphones, self._frequencies)
         self._pairs = pairs_of(microphones, self._frequencies[SEARCHED])
-        self._tail = torch.zeros(mics, HOP, device=device)
 
     def analyse(self, samples: Tensor, spans: int) -> None:
         """From (mics, whole chunks) samples, keep each bin's `energy` and its vector z at unit mean power."""
-        joined = torch.cat([self._tail, upload(samples, self._tail.device)], 1)
-        self._tail = joined[:, -HOP:].clone()
-        spectra = torch.fft.rfft(joined.unfold(1, SIZE, HOP) * self._window)
-        power = spatial.power(spectra).unflatten(1, (spans, -1)).transpose(0, 1)  # (spans, mics, frames, bins)
+        spectra = self._analysis.push(upload(samples, self.microphones.device))
+        power = stft.power(spectra).unflatten(1, (spans, -1)).transpose(0, 1)  # (spans, mics, frames, bins)
         levels = power.unflatten(2, (-1, HOPS)).sum(3)[..., :-1].unflatten(3, (16, -1)).sum(4)
         found = faults(levels, spectra[..., LONG_WAVES].reshape(len(spectra), spans, -1).transpose(0, 1))
         self._live = live = ~found.any(0)
@@ -66,9 +64,9 @@ class FrontEnd:
         return product * (weight * sounding), norm * weight
 
     def steer(self, mouths: Tensor) -> tuple[Tensor, ...]:
-        """`listeners` at `mouths` (chunks, people, 3), with the beams wᴴz in place of their weights."""
+        """`mvdr` at `mouths` (chunks, people, 3), with the beams wᴴz in place of their weights."""
         vectors = steering(mouths, self.microphones, self._frequencies).unflatten(0, self._z.shape[:2])
-        weights, gain, passed = spatial.listeners(vectors, self._echo, self._live)
+        weights, gain, passed = spatial.mvdr(vectors, self._echo, self._live)
         sounding = self._sounding[..., None, None]
         parts = beamform(self._z, weights), gain * sounding, passed.where(sounding, 1)
         return tuple(part.flatten(0, 1) for part in parts)

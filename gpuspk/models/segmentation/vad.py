@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gpuspk.models.segmentation.silero import silero_weights
+from gpuspk.ops.stft import frame_spectra, power
 from gpuspk.ops.tiles import product
 
 CHUNK = 512  # samples per decision
@@ -66,9 +67,8 @@ class SpeechDetector:
 
     def listen(self, chunks: Tensor) -> Tensor:
         """The network alone: (streams, chunks, CONTEXT + CHUNK) -> (streams, chunks) log-odds."""
-        frames = functional.pad(chunks, (0, CONTEXT), "reflect").unfold(2, 256, 128)
-        spectra = torch.fft.rfft(frames * self._window)
-        hidden = torch.addcmul(spectra.real.square(), spectra.imag, spectra.imag).sqrt_().flatten(2)
+        spectra = frame_spectra(functional.pad(chunks, (0, CONTEXT), "reflect"), self._window)
+        hidden = power(spectra).sqrt_().flatten(2)
         for weight, bias in self._layers:
             hidden = product(hidden, weight.T).add_(bias).relu_()
         odds = []

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gpuspk.ops.array.beamform import SOUND_SPEED, beamform, lcmv, noise_precision
+from gpuspk.ops.stft import power
 
 SIZE, HOP, HOPS = 640, 320, 25  # samples per frame; samples between frames; frames per chunk
 WIDTH = 4
@@ -19,11 +20,6 @@ NEIGHBOUR = 0.2  # σ², the power expected of each other person's direct path
 CRITICAL_METRES = 1.0  # where a meeting room's echo is about as strong as the direct sound
 EDGES = (0, 300, 600, 1000, 1600, 2400, 3600, 5400, 8000)  # of the bands, in hertz
 LEVELS = (0.9, 1.25, 1.7)  # of `fit`, above which bins are counted
-
-
-def power(spectra: Tensor) -> Tensor:
-    """|x|²."""
-    return torch.addcmul(spectra.real.square(), spectra.imag, spectra.imag)
 
 
 def snapshots(spectra: Tensor) -> Tensor:
@@ -48,8 +44,8 @@ def direct_share(mouths: Tensor, microphones: Tensor) -> Tensor:
     return (1 / (1 + squared / CRITICAL_METRES**2)).nan_to_num()
 
 
-def listeners(vectors: Tensor, echo: Tensor, live: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each person's minimum-variance beam against the rest of the room, R = Γ + λI + σ² Σ aaᴴ over everybody else.
+def mvdr(vectors: Tensor, echo: Tensor, live: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each person's MVDR beam against the rest of the room, R = Γ + λI + σ² Σ aaᴴ over everybody else.
 
     R is a model and is not measured, so it needs no silence and cannot cancel the talker.
 

@@ -1,4 +1,7 @@
-"""Steered response power at many places at once, by looking up each pair of microphones' cross-correlation."""
+"""Steered response power at many places at once, by looking up each pair of microphones' cross-correlation.
+
+It is SRP-PHAT with two changes: a bin is whitened by its mean power over the array, and diffuse echo is taken out.
+"""
 
 import math
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What stands still before a laser scanner, learnt from short windows of scans. People sway; pillars do not."""
+"""Background subtraction for a laser scanner, learnt from short windows of scans. People sway; pillars do not."""
 
 import torch
 from torch import Tensor
@@ -6,7 +6,7 @@ from torch.nn.functional import max_pool1d, pad
 
 STEADY = 0.06  # metres: a beam that varies by more within a window saw something pass
 SAME_THING = 0.15  # metres between ranges that belong to one surface
-MARGIN = 0.1  # metres before the backdrop at which the foreground begins
+MARGIN = 0.1  # metres before the background at which the foreground begins
 WOBBLE = 0.001  # radians by which a scanner on a pole may turn
 WALLS = 3.0  # metres of surface in view: with less, their common movement may be a person's
 SURE = 2.5  # standard errors
@@ -54,10 +54,10 @@ def movement(halves: Tensor, surface: Tensor, step: float, sway: float) -> Tenso
     return mean / ((pooled - mean).square().nanmean(0) / (count - 1)).sqrt()
 
 
-def backdrop(halves: Tensor, step: float, sway: float | None) -> Tensor:
+def background_ranges(halves: Tensor, step: float, sway: float | None) -> Tensor:
     """(beams,) ranges: an echo from nearer than this is foreground. inf where nothing stands still.
 
-    A beam's backdrop is the farthest surface that it sees, unless that sways. The surface that it usually sees takes
+    A beam's background is the farthest surface that it sees, unless that sways. The surface that it usually sees takes
     its place if the beam hardly ever gets past it, or if it is clearly at rest for most of a long recording, as a door
     is. `sway` is None for an empty room.
     """

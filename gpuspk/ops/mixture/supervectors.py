@@ -1,7 +1,7 @@
-"""Voices as shifts of one background mixture.
+"""GMM supervectors: voices as shifts of a UBM's means (Campbell, Sturim and Reynolds, 2006).
 
-The *sums* of a stretch of speech, (..., components, dims + 1), are per component Σ p (x - μ) / σ over its frames x with
-posteriors p, and last Σ p.
+The *sums* of a stretch of speech, (..., components, dims + 1), are its centred Baum-Welch statistics: per component
+Σ p (x - μ) / σ over its frames x with posteriors p, and last Σ p.
 """
 
 import torch
@@ -10,9 +10,10 @@ from torch.nn.functional import one_hot, pad
 
 from gpuspk.ops.mixture import component_scores
 from gpuspk.ops.mixture.types import Mixtures
+from gpuspk.ops.mixture.update import map_estimate
 from gpuspk.ops.tiles import product
 
-RELEVANCE = 4.0  # frames at which MAP adaptation trusts a component's data as much as the background
+RELEVANCE = 4.0  # frames at which MAP adaptation trusts a component's data as much as the UBM
 NEGLIGIBLE = -25.0  # log-posteriors are held above this: denormal numbers are slow
 
 
@@ -40,7 +41,7 @@ def adapted_shifts(sums: Tensor, weights: Tensor) -> Tensor:
 
     Half the squared distance of two of these bounds the divergence of their mixtures.
     """
-    return (sums[..., :-1] * (weights[:, None].sqrt() / (sums[..., -1:] + RELEVANCE))).flatten(-2)
+    return (map_estimate(sums[..., :-1], sums[..., -1:], 0.0, RELEVANCE) * weights[:, None].sqrt()).flatten(-2)
 
 
 def gradients(sums: Tensor, weights: Tensor) -> Tensor:

@@ -45,8 +45,13 @@ def reseed(mixtures: Mixtures, starved: Tensor) -> Mixtures:
     return Mixtures(weights / weights.sum(-1, keepdim=True), means + _SPLIT * side * variances.sqrt(), variances)
 
 
+def map_estimate(sums: Tensor, counts: Tensor, prior: Tensor | float, relevance: float) -> Tensor:
+    """α · sums / n + (1 - α) · prior, with α = n / (n + relevance) (Reynolds, Quatieri and Dunn, 2000)."""
+    return (sums + relevance * prior) / (counts + relevance)
+
+
 def adapt(prior: Mixtures, statistics: Statistics, relevance: float = 16.0, parts: str = "m") -> Mixtures:
-    """MAP adaptation: each component moves toward its frames by α = n / (n + relevance).
+    """MAP adaptation: each component moves toward its frames by `map_estimate`.
 
     Args:
         prior: one model, or one for each set of statistics.
@@ -54,14 +59,14 @@ def adapt(prior: Mixtures, statistics: Statistics, relevance: float = 16.0, part
     """
     weights, means, variances = prior.parameters
     counts = statistics.counts.unsqueeze(-1)
-    mean = (statistics.first + relevance * means) / (counts + relevance)
+    mean = map_estimate(statistics.first, counts, means, relevance)
     adapted = mean if "m" in parts else means.expand_as(mean)
     if "v" in parts:
-        square = (statistics.second + relevance * (variances + means * means)) / (counts + relevance)
+        square = map_estimate(statistics.second, counts, variances + means * means, relevance)
         least = variances * relevance / (counts + relevance)  # what it is for identical frames, but for rounding
         variances = (square - 2 * mean * adapted + adapted * adapted).clamp_min(least)
     if "w" in parts:
         seen = statistics.counts / (statistics.counts.sum(-1, keepdim=True) + _NO_FRAMES)
-        weights = (statistics.counts * seen + relevance * weights) / (statistics.counts + relevance)
+        weights = map_estimate(statistics.counts * seen, statistics.counts, weights, relevance)
         weights = weights / weights.sum(-1, keepdim=True)
     return Mixtures(weights.expand_as(statistics.counts), adapted, variances.expand_as(mean))

@@ -13,7 +13,7 @@ from gpuspk.device import resolve_device, upload
 from gpuspk.errors import UserError
 from gpuspk.io.meeting.load import Laser, Meeting
 from gpuspk.io.meeting.scans import Scans, on_one_clock, open_scans
-from gpuspk.ops.laser.background import backdrop, window_ranges
+from gpuspk.ops.laser.background import background_ranges, window_ranges
 from gpuspk.ops.laser.occupancy import BEARINGS, STEP, Body, occupancy, sightings, usual_width
 from gpuspk.settings import Settings
 
@@ -63,7 +63,7 @@ class Sensor:
             windows = torch.cat([window_ranges(part) for part in own])
         if not windows.isfinite().any():
             raise UserError(f"{source.path} has no steady echoes. Check that the scanner ran and stood still.")
-        self.background = backdrop(windows, step, settings.tracker.sway if source is scans else None)
+        self.background = background_ranges(windows, step, settings.tracker.sway if source is scans else None)
         self.snapshots = self.view(torch.cat(firsts), during)
 
     def view(self, ranges: Tensor, fresh: np.ndarray) -> Tensor:

@@ -30,7 +30,7 @@ def test_listeners_match_the_formula_without_a_dead_microphone_or_an_absent_pers
     microphones, mouths, echo = room(seed, mics, people + 1)
     mouths[-1] = torch.nan
     vectors = steering(mouths[None], microphones, FREQUENCIES)
-    weights, gain, _ = spatial.listeners(vectors, echo, torch.arange(mics) > 0)
+    weights, gain, _ = spatial.mvdr(vectors, echo, torch.arange(mics) > 0)
     assert not weights[..., 0].any() and not weights[:, :, -1].any() and not gain[..., -1].any()
     a = vectors[0, :, :, 1:, None].cdouble()
     for person in range(people):
