@@ -1,132 +1,191 @@
-"""Fit the weights that turn likeness into odds, and print them for `models/likeness.py` and `models/clustering.py`.
+"""Fit every number of `gpuspk/data/calibration/*.json`, for the pretrained or the built-in models.
 
-    python tools/calibrate.py SCENES...
+    python tools/calibrate.py pretrained|builtin FOLDERS...
 
-Each folder comes from make_scenes.py. Use other seeds than those on which figures are reported. The terms of ONE_VOICE
-are nearly collinear, so quite different weights fit about equally well: choose among them by the voices found.
+Each folder comes from make_meetings.py or make_scenes.py, with other seeds than those on which figures are reported.
+Everyone is compared with an enrolment from another day. Each recording counts whole, and as clips of 30 s.
 """
 
 import argparse
 import math
-import tempfile
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from unittest.mock import patch
 
 import torch
-from gpuspk.models.clustering import Clustering
-from gpuspk.models.likeness import match_terms, turn_terms
-from gpuspk.ops.cluster import mergers
-from gpuspk.pipelines.single_voices import CELL, _pieces
-from gpuspk.pipelines.voices import Voices
-from sklearn.linear_model import LogisticRegression
+from labelled import Enrolment, Labelled, enrolment, evidence_of, is_right, label, recordings
+from regression import choice_weights, logistic_weights
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
+from torch.nn.functional import one_hot
 
-import gpuspk
-from gpuspk.io.audio import read_audio
-from gpuspk.io.labels.references import load_reference
-from gpuspk.models.segmentation.vad import CLEAR_SPEECH
-from gpuspk.models.speaker.frames import hear_blocks
-from gpuspk.ops.decode import posteriors
-from gpuspk.ops.mixture.supervectors import frame_count
-from gpuspk.pipelines.score.frames import scored_name
+from gpuspk import Settings
+from gpuspk.models.calibration import EmbedderCalibration, SegmenterCalibration, Weights, save_calibration, weighted
+from gpuspk.models.diarization.clustering import Clustering, merge_terms
+from gpuspk.models.diarization.diarizer import Diarizer
+from gpuspk.models.diarization.resegmentation import overlap_terms, speech_terms, voice_terms
+from gpuspk.models.speaker.scoring import Scoring, Voices, reliability
+from gpuspk.pipelines.mono.decide import undoubted_turns
+from gpuspk.pipelines.stages import load_diarizer
+from gpuspk.settings import DEFAULTS
 
-LENGTHS = (100, 200, 400, 1000, 2500, math.inf)  # frames of each person that are compared with the enrolments
-CUTS = (slice(None), slice(3000, 6000), slice(10_000, 13_000), slice(15_000, 21_000))  # frames that are clustered
-Trials = Iterator[tuple[str, Tensor, Tensor]]  # the name of the weights, their terms (n, terms), the truth (n)
+PURE = 0.8  # share of a segment that one person must hold for it to be theirs
+# The tuning voices are all of the cohort's kind, so they cannot show how much to trust it. This is most of s-norm's 1.
+COHORT = 2 / 3
+STRANGERS = 0.02  # the most that may get a name from a bank of 20
+MISCOUNT = 0.01  # what a voice too many or too few costs, beside the share of speech that is confused
+SLACK = 0.002  # of that cost, which is given up for merging more readily: real talk varies more than read speech
 
-
-class Labelled:
-    def __init__(self, path: Path, voices: Voices) -> None:
-        self.path, self.voices = path, voices
-        heard = hear_blocks([read_audio(path)], voices.background.features, voices.device)
-        self.frames, self.odds = map(torch.cat, zip(*heard, strict=True))
-        turns = load_reference(path.parent / "truth", path.stem).turns
-        self.names = sorted({turn.speaker for turn in turns})
-        self.talking = torch.zeros(len(self.names), len(self.odds), dtype=torch.bool)
-        for turn in turns:
-            self.talking[self.names.index(turn.speaker), round(turn.start * 100) : round(turn.end * 100)] = True
-        self.alone = self.talking & (self.talking.sum(0) == 1) & (self.odds > CLEAR_SPEECH)
-
-    def sums(self, chosen: Tensor) -> Tensor:
-        """Of each person's frames in `chosen` (people, frames)."""
-        return torch.stack([self.voices.background.sums(self.frames[row], row[row].float()) for row in chosen])
-
-    def naming(self) -> Trials:
-        """Each person's first second, and more, against every enrolment."""
-        same = torch.tensor([[name == known for known in self.voices.names] for name in self.names])
-        for length in LENGTHS:
-            prints = self.voices.background.prints(self.sums(self.alone & (self.alone.cumsum(1) <= length)))
-            yield "ANY_DAY", match_terms(prints, self.voices.known).flatten(0, 1), same.flatten()
-
-    def merging(self) -> Trials:
-        """The pairs of voices that the clustering meets when it is told which to merge."""
-        trials, shares = [], []
-
-        def remembered(*arguments: Tensor) -> Tensor:
-            shares.append(posteriors(*arguments))
-            return shares[-1]
-
-        def told(clustering: Clustering, sums: Tensor, bonus: Tensor) -> Tensor:
-            held = shares[-1][0].T @ people  # (voices, people) frames
-            most, person = held.max(1)
-            same, terms, pure = (
-                person[:, None] == person,
-                clustering.terms(sums),
-                most > 0.7 * held.sum(1).clamp_min(70),
-            )
-            pairs = (pure & pure[:, None]).triu(1) & (len(pure) < 10)
-            trials.append(("ONE_VOICE", terms[0][pairs], same[pairs]))
-            return mergers((3 + terms[..., 0]).where(same, -1), frame_count(sums) > 0, 0)
-
-        for cut in CUTS:
-            spoken = (self.odds[cut] > CLEAR_SPEECH).view(-1, CELL).sum(1) >= CELL / 4
-            people = self.alone[:, cut].unflatten(1, (-1, CELL)).sum(2).T[spoken].float()
-            with patch.object(Clustering, "_mergers", told), patch("gpuspk.models.clustering.posteriors", remembered):
-                _pieces(self.voices, self.frames[None, cut], self.odds[None, cut])
-        yield from trials
-
-    def turns(self, bank: gpuspk.Bank) -> Trials:
-        """Whether each turn's speaker talks for most of it."""
-        terms = []
-        with patch("gpuspk.pipelines.single_default.turn_confidence", lambda *raw: terms.append(turn_terms(*raw)) or 1):
-            turns = gpuspk.identify(bank, self.path).turns
-        rows = dict(zip(self.names, self.talking.float(), strict=True))
-        spans = ((rows.get(scored_name(t.speaker)), slice(round(t.start * 100), round(t.end * 100))) for t in turns)
-        yield (
-            "TURN",
-            torch.tensor(terms),
-            torch.tensor([row is not None and bool(row[span].mean() > 0.5) for row, span in spans]),
-        )
+Tuning = Sequence[tuple[Labelled, Enrolment]]
 
 
-def trials(root: Path, folder: Path) -> Trials:
-    for kind in ("same-day", "other-day", "nobody"):
-        bank = gpuspk.Bank(folder / kind, create=True)
-        gpuspk.enroll(bank, [*root.glob(f"enrol-{kind}")])
-        voices = Voices(bank, bank.speakers, gpuspk.Settings(device="cpu"))
-        for path in (path for path in sorted(root.glob("*.wav")) if path.stem != "noise"):
-            recording = Labelled(path, voices)
-            yield from recording.merging()
-            yield from recording.naming() if bank.speakers else ()
-            yield from recording.turns(bank) if kind == "same-day" else ()
+def owners(recording: Labelled) -> Tensor:
+    """(segments): whose each is, or -1."""
+    most, person = recording.held.max(1)
+    return person.where(most > PURE * recording.held.sum(1).maximum(recording.segments.seconds), -1)
 
 
+def fit_settled(whole: Sequence[Labelled]) -> float:
+    """From the cosines between two segments of one person."""
+    rows = []
+    for recording in whole:
+        own, seconds = owners(recording), recording.segments.seconds
+        first, second = ((own == own[:, None]) & (own >= 0)).triu(1).nonzero().T
+        cosines = (recording.embeddings @ recording.embeddings.T)[first, second]
+        rows.append(torch.stack([cosines, seconds[first], seconds[second]]))
+    cosines, *sides = torch.cat(rows, 1)
+
+    def misfit(settled: float) -> float:
+        return float((cosines - reliability(sides[0], settled) * reliability(sides[1], settled)).square().mean())
+
+    return min(torch.logspace(-1, 1.7, 82).tolist(), key=misfit)
+
+
+def fit_sharpness(whole: Sequence[Labelled], settled: float) -> float:
+    """Log-odds per unit of cosine, from pairs of clusters of one to eight segments that each hold one person."""
+    rows, same = [], []
+    for recording in whole:
+        own, groups = owners(recording), []
+        for person in own[own >= 0].unique().tolist():
+            mine = (own == person).nonzero()[:, 0]
+            groups += [(person, part) for part in mine[torch.randperm(len(mine))].tensor_split([1, 3, 7, 15])[:4]]
+        people, parts = zip(*[group for group in groups if len(group[1])], strict=True)
+        segments = Voices.of(recording.embeddings, recording.segments.seconds)
+        sums, seconds = (torch.stack([values[part].sum(0) for part in parts]) for values in segments)
+        pairs, people = torch.ones(len(sums), len(sums), dtype=torch.bool).triu(1), torch.tensor(people)
+        rows.append(merge_terms(sums @ sums.T, seconds, torch.zeros(2, *pairs.shape), settled)[pairs])
+        same.append((people == people[:, None])[pairs])
+    return logistic_weights(torch.cat(rows), torch.cat(same))[0]
+
+
+def clustering_cost(recording: Labelled, calibration: EmbedderCalibration) -> float:
+    parts = Voices.of(recording.embeddings, recording.segments.seconds)
+    held = one_hot(Clustering(calibration)(parts, recording.segments.links)).T.float() @ recording.held
+    right = held[linear_sum_assignment(held, maximize=True)].sum() / held.sum().clamp_min(1e-9)
+    people = owners(recording).unique().ge(0).sum()
+    return float(1 - right + MISCOUNT * abs(len(held) - people))
+
+
+def fit_merge(whole: Sequence[Labelled], calibration: EmbedderCalibration) -> EmbedderCalibration:
+    """Coordinate descent on the clusters' cost. A point is the cosine needed at two reliabilities, links, `least`."""
+    sharpness = fit_sharpness(whole, calibration.settled)
+    clips = [clip for recording in whole for clip in recording.clips()][::5]
+    short = float(reliability(torch.tensor(2.0), calibration.settled)) ** 2
+
+    def at(point: Weights) -> EmbedderCalibration:
+        brief, endless, links, least = point
+        slope = (endless - brief) / (1 - short)
+        merge = tuple(sharpness * weight for weight in (1, -slope, links, slope - endless))
+        return replace(calibration, merge=merge, least=least)
+
+    @cache
+    def cost(point: Weights) -> float:
+        return sum(sum(clustering_cost(own, at(point)) for own in some) / len(some) for some in (whole, clips)) / 2
+
+    best, steps = (0.5 * short, 0.6, 0.0, 1.5), (0.04 * short, 0.04, 0.05, 0.5)
+
+    def moved(axis: int, way: int) -> Weights:
+        return tuple(round(value + way * steps[axis] * (k == axis), 6) for k, value in enumerate(best))
+
+    while cost(next_best := min((moved(k, way) for k in range(4) for way in (-1, 1)), key=cost)) < cost(best):
+        best = next_best
+    lowest = cost(best)
+    while cost(moved(1, -1)) < lowest + SLACK:
+        best = moved(1, -1)
+    return at(best)
+
+
+def fit_match(tuning: Tuning, scoring: Scoring) -> Weights:
+    """A likelihood ratio by logistic regression, made stricter if more than `STRANGERS` would get a name."""
+    rows, same = [], []
+    for recording, known in tuning:
+        for part in (recording, *recording.clips()):
+            heard = Voices.of(part.embeddings, part.segments.seconds).grouped(owners(part), len(part.names))
+            kept = heard.seconds >= scoring.calibration.least
+            rows.append(scoring.match_terms(heard, known.voices)[kept])
+            same.append(torch.tensor([[name == other for other in known.names] for name in part.names])[kept])
+    terms, truth = torch.cat(rows), torch.cat(same)
+    normalised = torch.cat([terms[..., :1] - COHORT * terms[..., 1:2], terms[..., 2:]], -1)
+    cosine, sure, constant = logistic_weights(normalised.flatten(0, 1), truth.flatten())
+    constant -= float(truth.float().mean().logit())
+    rivals = weighted(normalised, (cosine, sure, constant)).masked_fill(truth, -torch.inf).amax(1)
+    constant -= max(0, float(rivals.quantile(1 - STRANGERS)) - math.log(truth.shape[1]))
+    return cosine, -COHORT * cosine, sure, constant
+
+
+def fit_frames(whole: Sequence[Labelled], diarizer: Diarizer) -> SegmenterCalibration:
+    """The constants are set so that the default `naming.speech_threshold` falls where both answers are as likely."""
+    terms, present = [], []
+    for recording in whole:
+        shares = diarizer.shares(len(recording.talking), recording.segments, recording.embeddings)[0]
+        people = one_hot((shares.T @ recording.talking.float()).argmax(1), len(recording.names))  # of each voice
+        terms.append(voice_terms(recording.segmentation, shares))
+        present.append(recording.talking[:, None] & people.bool())
+    voice = choice_weights(terms, present)
+    counts = torch.cat([recording.talking.sum(1) for recording in whole])
+    speech = logistic_weights(torch.cat([speech_terms(recording.segmentation) for recording in whole]), counts > 0)
+    chances = (weighted(own, voice).softmax(1) for own in terms)
+    both = [overlap_terms(recording.segmentation, own) for recording, own in zip(whole, chances, strict=True)]
+    overlap = logistic_weights(torch.cat(both), counts > 1)
+    speech, overlap = ((*own[:-1], own[-1] + DEFAULTS.naming.speech_threshold) for own in (speech, overlap))
+    return SegmenterCalibration(speech, overlap, voice, ())
+
+
+def fit_turn(tuning: Tuning, diarizer: Diarizer) -> Weights:
+    rows, right = [], []
+    for recording, known in tuning:
+        turns, terms, _ = undoubted_turns(evidence_of(recording, known, diarizer), DEFAULTS)
+        rows.append(terms)
+        right += [is_right(turn, recording.names, recording.talking, known.names) for turn in turns]
+    return logistic_weights(torch.cat(rows), torch.tensor(right))
+
+
+def calibrate(tuning: Tuning, diarizer: Diarizer) -> None:
+    """Each fit builds on those before it, which are set in the stages of `diarizer`."""
+    whole, embedder, segmenter = [recording for recording, _ in tuning], diarizer.embedder, diarizer.segmenter
+    voices = fit_merge(whole, replace(embedder.scoring.calibration, settled=fit_settled(whole)))
+    voices = replace(voices, match=fit_match(tuning, replace(embedder.scoring, calibration=voices)))
+    embedder.scoring = replace(embedder.scoring, calibration=voices)
+    diarizer = replace(diarizer, clustering=Clustering(voices))
+    segmenter.calibration = fit_frames(whole, diarizer)
+    save_calibration(voices, embedder.name)
+    save_calibration(replace(segmenter.calibration, turn=fit_turn(tuning, diarizer)), segmenter.name)
+
+
+@torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("scenes", type=Path, nargs="+")
-    found = defaultdict(list)
-    for root in parser.parse_args().scenes:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, *trial in trials(root, Path(folder)):
-                found[name].append(trial)
-    for name, rows in found.items():
-        terms, truth = map(torch.cat, zip(*rows, strict=True))
-        weights = LogisticRegression(C=100, fit_intercept=False, max_iter=2000).fit(terms, truth).coef_[0]
-        if name == "ANY_DAY":  # a likelihood ratio, so without the share of true pairs among the trials
-            weights[-1] -= truth.float().mean().logit().item()
-        print(f"{name} = {tuple(weights.round(1).tolist())}  # {len(truth):,} trials")
+    parser.add_argument("models", choices=("pretrained", "builtin"))
+    parser.add_argument("folders", type=Path, nargs="+")
+    options = parser.parse_args()
+    settings, tuning = Settings(models=options.models, device="cpu"), []
+    diarizer = load_diarizer(settings)
+    for root in options.folders:
+        known = enrolment([*root.glob("enrol"), *root.glob("enrol-other-day")], settings)
+        tuning += [(label(path, root / "truth", diarizer), known) for path in recordings(root)]
+    torch.manual_seed(0)
+    calibrate(tuning, diarizer)
 
 
 if __name__ == "__main__":

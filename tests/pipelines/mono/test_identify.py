@@ -3,14 +3,13 @@ from dataclasses import replace
 import pytest
 import soxr
 import torch
-from gpuspk.pipelines.voices import same_voice
 
 import gpuspk
 from gpuspk.constants import RATE
-from gpuspk.pipelines import single_voices
+from gpuspk.pipelines.mono import gather
 from gpuspk.settings import Settings, Sizes
 from gpuspk.settings.voice import VoiceSettings
-from tests.talk import PEOPLE, bank_of, conversation, hiss, saved, who
+from tests.talk import PEOPLE, bank_of, conversation, hiss, saved, voice, who
 
 SAMPLES, ROWS = conversation(*[(name, seconds) for seconds in (7, 5, 4) for name in PEOPLE])
 NAMES = [name for *_, name in ROWS]
@@ -51,24 +50,38 @@ def test_an_empty_bank_tells_voices_apart_and_finds_them_again(tmp_path, meeting
     assert who(timeline, ROWS) == NUMBERS
     alone = gpuspk.identify(empty, saved(tmp_path / "alone.wav", conversation(*[("Linda", 9)] * 3)[0]))
     assert list(alone.talk_time()) == ["unknown-1"]
-    odds = same_voice(*(torch.tensor([*found.voiceprints.values()]) for found in (alone, timeline)))
-    assert (odds[0] > 2).tolist() == [name == "Linda" for name in PEOPLE]
+    cosines = torch.tensor([*timeline.voiceprints.values()]) @ torch.tensor(alone.voiceprints["unknown-1"])
+    assert PEOPLE[cosines.argmax()] == "Linda"
 
 
-@pytest.mark.parametrize("count", [2, 3])
-def test_the_number_of_voices_can_be_given(tmp_path, meeting, count):
-    timeline = gpuspk.identify(bank_of(tmp_path), meeting, Settings(voice=VoiceSettings(count=count)))
+@pytest.mark.parametrize(
+    ("given", "count"),
+    [({"count": 2}, 2), ({"count": 5}, 5), ({"max_count": 3}, 3), ({"min_count": 2, "max_count": 9}, 4)],
+)
+def test_the_number_of_voices_can_be_given(tmp_path, meeting, given, count):
+    timeline = gpuspk.identify(bank_of(tmp_path), meeting, Settings(voice=VoiceSettings(**given)))
     assert len(timeline.talk_time()) == count
 
 
+@pytest.mark.parametrize("models", ["builtin", pytest.param("pretrained", marks=pytest.mark.pretrained)])
+def test_two_who_talk_at_once_both_get_their_turns(bank, tmp_path, models):
+    start, end, name = ROWS[1]
+    samples, first = SAMPLES.clone(), round((start + 2) * RATE)
+    samples[first : first + 3 * RATE] += voice("Cori", "talk")[-5 * RATE : -2 * RATE]
+    timeline = gpuspk.identify(bank, saved(tmp_path / "x.wav", samples), Settings(models=models))
+    for speaker, row in ((name, (start, end, name)), ("Cori", (start + 2, start + 5, "Cori"))):
+        own = replace(timeline, turns=tuple(turn for turn in timeline.turns if turn.speaker == speaker))
+        assert who(own, [row]) == [speaker]
+
+
 def test_voices_keep_their_numbers_from_piece_to_piece(tmp_path, meeting, monkeypatch):
-    monkeypatch.setattr(single_voices, "PIECE", 3200)
+    monkeypatch.setattr(gather, "PIECE", 32 * RATE)
     assert who(gpuspk.identify(bank_of(tmp_path), meeting), ROWS) == NUMBERS
 
 
 @pytest.mark.parametrize("block_seconds", [4, 30])
 def test_pieces_made_together_equal_pieces_made_alone(bank, meeting, monkeypatch, block_seconds):
-    monkeypatch.setattr(single_voices, "PIECE", 1200)
+    monkeypatch.setattr(gather, "PIECE", 12 * RATE)
     alone, together = (gpuspk.identify(bank, meeting, Settings(sizes=Sizes(size))) for size in (1, block_seconds))
     assert spans(together) == spans(alone)
 
