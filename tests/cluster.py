@@ -88,9 +88,9 @@ def killing_a_worker(midway):
 def three_commands(folder, *training):
     """Identify, train and sweep on `folder/archive`: in this process, then on two nodes that lose workers."""
     from gpuspk.cli.app import main
-    from gpuspk.pipelines.train import corpus as train_corpus
+    from gpuspk.pipelines.train import corpus
 
-    train_corpus.SHARD_VALUES = 100_000  # several shards, even of a small corpus
+    corpus.SHARD_VALUES = 100_000  # several shards, even of a small corpus
     os.chdir(folder)
 
     def run(*words):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from gpuspk.batch import worker
+from gpuspk.batch import summary, worker
 from gpuspk.batch.archive import identify_archive
 from gpuspk.batch.records import running
 from gpuspk.cli.app import main
@@ -23,6 +23,7 @@ from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.models.gmm.file import save_mixture
 from gpuspk.settings import Settings, Sizes, VoiceSettings
 from tests.archives import snapshot
+from tests.batch.test_recurring import COSINE
 from tests.mixture_oracle import random_mixtures
 
 NAMES = ["a/audio.wav", "b/audio.wav", "c.wav"]
@@ -124,12 +125,14 @@ def test_a_background_that_was_trained_again_makes_results_stale_and_a_file_name
 
 
 def test_a_recurring_voice_is_offered_from_a_recording_that_is_still_as_it_was(archive, monkeypatch):
-    def identify_many(bank, paths, *_):
-        for path in paths:
+    def identify_many(bank, sources, *_):
+        for path in (source.path for source in sources):
             turns = (Turn(0.0, 9.0 - NAMES.index(path.relative_to("in").as_posix()), "unknown-1"),)
-            yield Timeline(path.stem, 9.0, turns, path, voiceprints={"unknown-1": [1 / 32] * 1024})
+            voiceprints = {"unknown-1": [1 / 32] * 1024}
+            yield Timeline(path.stem, 9.0, turns, path, voiceprints=voiceprints, models={"embedder": "builtin"})
 
     monkeypatch.setattr(worker, "identify_many", identify_many)
+    monkeypatch.setattr(summary, "load_scoring", lambda *_: COSINE)
     assert "unknown-1 of a/audio" in archive.run().index.read_text()
     Path("in/a/audio.wav").write_text("no longer audio")
     page = identify_archive(archive.bank, "in/c.wav", archive.out).index.read_text()

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from gpuspk.batch import archive as archive_module
 from gpuspk.batch import executor, plan, summary, worker
+from gpuspk.batch.archive import identify_archive
 from gpuspk.cli.app import main
 from gpuspk.errors import UserError
 from gpuspk.io.audio import write_audio
@@ -28,8 +28,8 @@ C = Path("in/c.wav")
 
 
 class ModelArchive(Archive):
-    def identify_many(self, bank, paths, settings, *rest):
-        for timeline in super().identify_many(bank, paths, settings, *rest):
+    def identify_many(self, bank, sources, settings, *rest):
+        for timeline in super().identify_many(bank, sources, settings, *rest):
             yield replace(timeline, models=model_names(settings))
 
     def have_models(self, there):
@@ -148,17 +148,17 @@ def test_changed_code_makes_results_stale(archive, monkeypatch):
 
 
 def test_only_one_embedders_voices_are_compared(archive, monkeypatch):
-    def identify_many(bank, paths, settings, *_):
-        for path in paths:
-            turns, prints = (Turn(0.0, 9.0, "unknown-1"),), {"unknown-1": [0.5] * 4}
-            yield Timeline(path.stem, 9.0, turns, path, voiceprints=prints, models=model_names(settings))
+    def identify_many(bank, sources, settings, *_):
+        for path in (source.path for source in sources):
+            turns, embeddings = (Turn(0.0, 9.0, "unknown-1"),), {"unknown-1": [0.5] * 4}
+            yield Timeline(path.stem, 9.0, turns, path, voiceprints=embeddings, models=model_names(settings))
 
     compared = []
     monkeypatch.setattr(worker, "identify_many", identify_many)
     monkeypatch.setattr(summary, "_groups", lambda run, name, own: compared.append((name, len(own))) or [])
     archive.have_models(True)
     archive.run(force=True)
-    archive_module.identify_archive(archive.bank, C, archive.out, Settings(models="builtin"))
+    identify_archive(archive.bank, C, archive.out, Settings(models="builtin"))
     assert compared == [("campplus", 3), ("campplus", 2), ("builtin", 1)]
 
 
@@ -173,7 +173,7 @@ def on_a_worker(archive, monkeypatch):
             monkeypatch.setenv("GPUSPK_MODELS", own)
             return [executor._call(function, item, Path.cwd(), head, torch.get_num_threads()) for item in items]
 
-        monkeypatch.setattr(archive_module, "executor", lambda settings: nullcontext(mapper))
+        monkeypatch.setattr("gpuspk.batch.archive.executor", lambda settings: nullcontext(mapper))
         shutil.rmtree("out")
         return archive.run(Settings(executor=ExecutorSettings(backend="ray")))
 

@@ -153,7 +153,7 @@ def test_the_live_paper(scenes, tmp_path, race, figure, of_limit):
 
 @pytest.mark.parametrize(("scene", "people", "checked"), [("array-trio", 3, 100), ("array-meeting", 4, 10)])
 def test_ten_thousand_trials(scenes, bank, race, figure, of_limit, scene, people, checked):
-    evidence = cached_evidence(bank.path / "evidence", bank, scenes / scene / "true-tracks.yaml", PAPER)
+    evidence = cached_evidence(bank.path / "evidence", bank, load_meeting(scenes / scene / "true-tracks.yaml"), PAPER)
     full = evidence.tracks.at(frame_middles(evidence.duration))[..., 0].isfinite().all(1)
     trials, table = make_trials(PAPER, ["vote.penalty", WEIGHTS], 4), all_configurations(people, 9)
     tally = Tally(evidence, load_reference(scenes / "truth", scene), 0.0, False)

@@ -17,7 +17,8 @@ TABLE = "Archives"
 SETTINGS = Settings(device="cpu")
 CHILD = """import sys, time
 from gpuspk.io.meeting.load import load_meeting
-from gpuspk.pipelines.track.locate import Settings, track
+from gpuspk.pipelines.track.locate import track
+from gpuspk.settings import Settings
 start = time.perf_counter()
 track(load_meeting(sys.argv[1]), Settings(device="cpu"))
 print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])"""

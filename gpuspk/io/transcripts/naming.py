@@ -93,7 +93,10 @@ def read_labels(path: Path) -> list[Turn]:
 
 
 def _speakers(turns: Sequence[Turn], spans: Sequence[Span], likely: Sequence[str | None] = ()) -> list[str | None]:
-    """Who talks most in each span, or else nearest to it. The `likely` name wins ties, and spans with no voice."""
+    """Who talks most in each span, or else nearest to it. The `likely` name wins ties, and spans with no voice.
+
+    Other ties go to whoever talks least around the span: text that begins and ends with an interjection is its own.
+    """
     voices: dict[str, list[Turn]] = {}
     for turn in turns:
         voices.setdefault(turn.speaker, []).append(turn)
@@ -102,9 +105,10 @@ def _speakers(turns: Sequence[Turn], spans: Sequence[Span], likely: Sequence[str
         return [*found]
     names, (starts, ends) = np.array([*voices], object), np.array(spans).T
     favoured, unsettled = names[:, None] == found, np.ones(len(spans), bool)
-    for reach in REACHES:
-        seconds = np.stack([seconds_within(own, starts - reach, ends + reach) for own in voices.values()])
-        seconds += 1e-4 * favoured * (seconds > 0)
+    within = [np.stack([seconds_within(own, starts - by, ends + by) for own in voices.values()]) for by in REACHES]
+    quiet_around = 1 - (within[-1] - within[0]) / (2 * REACHES[-1])
+    for seconds in within:
+        seconds += 1e-4 * (favoured + quiet_around.clip(0) / 2) * (seconds > 0)
         found = np.where(unsettled & seconds.any(0), names[seconds.argmax(0)], found)
         unsettled &= ~seconds.any(0)
     return [*found]

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -23,7 +23,7 @@ from gpuspk.io.labels.references import Reference, load_references, match_refere
 from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.names import suggestion
 from gpuspk.io.paths import write_text
-from gpuspk.io.sources import Source
+from gpuspk.io.sources import Source, resolve_source
 from gpuspk.io.tables import write_table
 from gpuspk.models.pretrained import any_pretrained, model_names, settled, wanted_models
 from gpuspk.pipelines.methods import ARRAY_PAPER, choose_method
@@ -39,6 +39,7 @@ from gpuspk.settings import DECISION_SIDE, DEFAULTS, EVIDENCE_SIDE, Settings
 
 log = logging.getLogger(__name__)
 
+Inputs = Paths | Mapping[str, Path]
 Labelled = tuple[Source, Reference]
 
 
@@ -75,7 +76,7 @@ class Sweep:
 
 def sweep(
     bank: Bank,
-    inputs: Paths,
+    inputs: Inputs,
     reference: str | PathLike,
     out_dir: str | PathLike,
     settings: Settings = DEFAULTS,
@@ -88,7 +89,7 @@ def sweep(
     """Run `settings.sweep`, and write `trials.csv`, `best.yaml` and `summary.json` into `out_dir`.
 
     Args:
-        inputs: recordings, meeting files and folders of them.
+        inputs: recordings, meeting files and folders of them; or files by their names in the reference.
         reference, uem, collar, skip_overlap: as for `score`.
         mapper: like `map`, which is called with one item for each recording.
     """
@@ -156,9 +157,12 @@ def count_recording(
     return count_trials(evidence, Tally(evidence, labelled[1], collar, skip_overlap), trials, settings)
 
 
-def find_labels(inputs: Paths, reference: Path, uem: Path | None = None) -> dict[str, Labelled]:
+def find_labels(inputs: Inputs, reference: Path, uem: Path | None = None) -> dict[str, Labelled]:
     """The inputs that have a reference, by their keys. The others are left out, with a warning."""
-    named = {item.key: item.readable() for item in find_inputs(path_list(inputs))}
+    if isinstance(inputs, Mapping):
+        named = {name: resolve_source(path) for name, path in inputs.items()}
+    else:
+        named = {item.key: item.readable() for item in find_inputs(path_list(inputs))}
     references = load_references(reference, uem)
     labelled = {name: (named[name], found) for name, found in match_references(references, named).items()}
     if not labelled:

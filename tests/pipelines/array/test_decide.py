@@ -6,9 +6,10 @@ import torch
 
 from gpuspk.errors import UserError
 from gpuspk.io.meeting.tracks import Tracks
-from gpuspk.pipelines.array.decide import decide, talking
+from gpuspk.pipelines.array.decide import talking
 from gpuspk.pipelines.array.spans import assign_slots
-from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.evidence import ArrayEvidence
+from gpuspk.pipelines.identify import decide
 from gpuspk.settings import Settings
 from gpuspk.settings.spatial import ActivityDecision, SpatialSettings
 
@@ -17,14 +18,15 @@ ODDS = {"#": 6.0, "+": 0.5, ".": -6.0, " ": -torch.inf}
 
 def evidence(*rows, identity=None):
     """A character per half second: sure, faint, silent or absent."""
-    speech = torch.tensor([[ODDS[mark] for mark in row] for row in rows]).T[None]
-    return Evidence(
-        "m",
-        Path("m.yaml"),
-        len(rows[0]) / 2,
-        0.5,
-        ("Ann", "Bo"),
-        speech,
+    speech = torch.tensor([[ODDS[mark] for mark in row] for row in rows]).T
+    return ArrayEvidence(
+        name="m",
+        source=Path("m.yaml"),
+        duration=len(rows[0]) / 2,
+        step=0.5,
+        speakers=("Ann", "Bo"),
+        speech=speech,
+        alike=torch.full((len(rows), len(rows)), -9.0),
         identity=torch.tensor(identity or [[-9.0, -9.0]] * len(rows)),
         voiceprints=torch.eye(len(rows)),
         tracks=Tracks.from_seats(torch.zeros(len(rows), 2)),
@@ -38,7 +40,7 @@ def test_pauses_are_bridged_but_not_absences_and_a_turn_needs_a_peak():
 
 def test_trials_together_equal_trials_alone():
     torch.manual_seed(0)
-    found = SimpleNamespace(speech=3 * torch.randn(1, 200, 3), step=0.02)
+    found = SimpleNamespace(speech=3 * torch.randn(200, 3), step=0.02)
     trials = torch.rand(3, 10) * torch.tensor([[4], [8], [0.1]])
     alone = [talking(found, ActivityDecision(*trial)) for trial in trials.T.tolist()]
     together = talking(found, SimpleNamespace(threshold=trials[0], peak=trials[1], pause_seconds=trials[2]))

@@ -75,7 +75,7 @@ def test_talk_from_the_first_sample_and_overlap_are_found_and_named(bank, sound,
     assert {(turn.speaker, turn.person) for turn in timeline.turns} == {(name, str(seat)) for name, seat, *_ in TALKS}
 
 
-def test_spans_heard_together_equal_spans_heard_alone(bank, sound, tmp_path):
+def test_spans_together_equal_spans_alone(bank, sound, tmp_path):
     """With people who come and go, a microphone that fails midway, and a last span that is short."""
     stays = [("a", 0, 0, 5), ("b", 1, 2, 13), ("c", 2, 7, 13), ("d", 3, 10, 13)]
     rows = [(t, name, *MOUTHS[seat, :2].tolist()) for name, seat, first, last in stays for t in range(first, last + 1)]
@@ -108,7 +108,7 @@ def test_two_arrays_find_the_mouths_and_their_heights(dry, tmp_path):
     more = [{"audio": "B.wav", "microphones": second.tolist()}]
     source = load_meeting(meeting(tmp_path, sound[:8], more=more, seats=(MOUTHS[:, :2] + 0.2).tolist()))
     *_, last = Spans(source, source.given_tracks(), CPU)
-    assert (last.heard.mouths[-1] - MOUTHS)[1:3].abs().max() < 0.12
+    assert (last.features.mouths[-1] - MOUTHS)[1:3].abs().max() < 0.12
 
 
 def test_faulty_microphones_are_left_out_and_reported(bank, sound, tmp_path):
@@ -209,5 +209,5 @@ def test_beams_are_in_time_and_cleaner_than_a_microphone(bank, dry, sound, tmp_p
     )
     beam = read_audio(tmp_path / "beams" / "Linda.flac")
     direct = dry[2].roll(round(float((MOUTHS[2] - ARRAYS["T"][0]).norm()) / 343 * RATE))
-    likeness = [torch.cosine_similarity(audio, direct, dim=0) for audio in (beam, sound[0])]
-    assert likeness[0] > max(0.7, likeness[1] + 0.15)
+    similarity = [torch.cosine_similarity(audio, direct, dim=0) for audio in (beam, sound[0])]
+    assert similarity[0] > max(0.7, similarity[1] + 0.15)

@@ -13,7 +13,7 @@ from gpuspk.io.audio import read_audio, write_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.labels.references import load_reference
 from gpuspk.pipelines.identify import decide, gather, identify
-from gpuspk.pipelines.papers import models as paper_models
+from gpuspk.pipelines.papers import models
 from gpuspk.pipelines.score.errors import score_timeline
 from gpuspk.pipelines.sweep.trials import with_values
 from gpuspk.settings import GmmSettings, Settings, Sizes
@@ -133,8 +133,8 @@ def test_the_live_paper_looks_less_than_a_second_ahead_whatever_the_blocks(bank,
         gather(bank, table, PAPER),
         gather(bank, tmp_path / "opening.wav", replace(ODD_BLOCKS, online=True)),
     )
-    torch.testing.assert_close(opening.speech[:, :62], whole.speech[:, :62])
-    torch.testing.assert_close(opening.voices[:, :62], whole.voices[:, :62], atol=1e-3, rtol=0)
+    torch.testing.assert_close(opening.speech[:62], whole.speech[:62])
+    torch.testing.assert_close(opening.leads[:62], whole.leads[:62], atol=1e-3, rtol=0)
 
 
 def test_one_telephone_clip_narrows_the_band_so_that_a_telephone_recording_loses_nothing_more(table, tmp_path):
@@ -153,8 +153,8 @@ def test_one_speaker_is_never_unknown_and_the_result_says_so(bank, table):
 
 
 def test_models_are_trained_once_and_again_when_noise_is_added(tmp_path, table, monkeypatch):
-    bank, calls, train = room_bank(tmp_path, ["John"]), [], paper_models.train
-    monkeypatch.setattr(paper_models, "train", lambda *arguments: calls.append(1) or train(*arguments))
+    bank, calls, train = room_bank(tmp_path, ["John"]), [], models.train
+    monkeypatch.setattr(models, "train", lambda *arguments: calls.append(1) or train(*arguments))
     assert identify(bank, table, PAPER) == identify(bank, table, PAPER)
     assert len(calls) == 1
     bank.add_noise(5e-4 * torch.randn(RATE), "noise.wav")

@@ -13,10 +13,11 @@ from gpuspk.cli.config import load_settings
 from gpuspk.errors import UserError
 from gpuspk.io.labels.references import Reference, load_reference
 from gpuspk.io.labels.rttm import write_rttm
+from gpuspk.io.sources import resolve_source
 from gpuspk.io.timeline import Turn
 from gpuspk.pipelines.identify import decide
 from gpuspk.pipelines.score.errors import score_timeline
-from gpuspk.pipelines.sweep import cache as sweep_cache
+from gpuspk.pipelines.sweep import cache
 from gpuspk.pipelines.sweep.cache import cached_evidence
 from gpuspk.pipelines.sweep.folds import cross_validate, speaker_folds, winner
 from gpuspk.pipelines.sweep.search import find_labels, sweep
@@ -67,7 +68,7 @@ def relabelled(room, folder):
 def test_every_trial_scores_as_its_own_timeline_does(bank, room, tmp_path, method, file, vary, collar, skip_overlap):
     settings = swept(replace(PAPER, method=method), room, trials=10, vary=vary)
     result = sweep(bank, [room / file], room / "truth", tmp_path, settings, None, None, collar, skip_overlap)
-    evidence = cached_evidence(room / "cache", bank, room / file, settings)
+    evidence = cached_evidence(room / "cache", bank, resolve_source(room / file), settings)
     named, unnamed = (load_reference(path, evidence.name) for path in (room / "truth", relabelled(room, tmp_path)))
     for trial in range(10):
         timeline = decide(evidence, with_values(settings, result.trials.chosen(trial)))
@@ -104,9 +105,9 @@ def test_the_best_config_reproduces_its_figure_through_the_commands(bank, room, 
 
 def test_a_fallback_is_neither_frozen_nor_put_over_a_better_sweep(bank, room, tmp_path, monkeypatch):
     settings = Settings(sweep=SweepSettings(trials=4))
-    evidence = cached_evidence(room / "cache", bank, room / "monday-table.wav", settings)
+    evidence = cached_evidence(room / "cache", bank, resolve_source(room / "monday-table.wav"), settings)
     gathered, out = [], tmp_path / "out"
-    monkeypatch.setattr(sweep_cache, "gather", lambda *given: gathered.append(given[2].models) or evidence)
+    monkeypatch.setattr(cache, "gather", lambda *given: gathered.append(given[2].models) or evidence)
     small_models(monkeypatch)
 
     def embedder(folder, models="auto"):
@@ -120,7 +121,7 @@ def test_a_fallback_is_neither_frozen_nor_put_over_a_better_sweep(bank, room, tm
     assert gathered == ["builtin", "pretrained"]
     with pytest.raises(UserError, match="holds a sweep of the pretrained models"):
         embedder(tmp_path)
-    monkeypatch.setattr(sweep_cache, "code_stamp", lambda: "other")
+    monkeypatch.setattr(cache, "code_stamp", lambda: "other")
     assert embedder(tmp_path, "builtin") == "builtin" and len(gathered) == 3
 
 
@@ -141,12 +142,12 @@ def test_a_setting_that_the_labels_say_nothing_about_keeps_its_value(bank, room,
 
 
 def test_evidence_is_gathered_again_only_when_what_made_it_changes(bank, room, tmp_path, monkeypatch):
-    path, calls, gather = Path(shutil.copy(room / "monday-table.wav", tmp_path)), [], sweep_cache.gather
-    monkeypatch.setattr(sweep_cache, "gather", lambda *arguments: calls.append(1) or gather(*arguments))
+    path, calls, gather = Path(shutil.copy(room / "monday-table.wav", tmp_path)), [], cache.gather
+    monkeypatch.setattr(cache, "gather", lambda *arguments: calls.append(1) or gather(*arguments))
 
     def gathered(settings=PAPER, attendees=None):
         calls.clear()
-        cached_evidence(tmp_path / "cache", bank, path, settings, attendees)
+        cached_evidence(tmp_path / "cache", bank, resolve_source(path), settings, attendees)
         return bool(calls)
 
     assert gathered() and not gathered() and not gathered(with_values(PAPER, {"vote.ratio": 1.0}))

@@ -10,8 +10,7 @@ from gpuspk.io.meeting.scans import open_scans
 from gpuspk.io.meeting.simulated import write_meeting
 from gpuspk.models.tracking.particles import LEAD, LOOK, SPAN, ParticleFilters
 from gpuspk.ops.laser.occupancy import BEARINGS, Body
-from gpuspk.pipelines.track import locate as tracking
-from gpuspk.pipelines.track.locate import locate, track
+from gpuspk.pipelines.track.locate import SPANS, locate, track
 from gpuspk.pipelines.track.survey import Survey
 from gpuspk.settings import Settings
 from gpuspk.settings.tracker import TrackerSettings
@@ -131,7 +130,7 @@ def test_the_seed_alone_decides_and_blocks_do_not(tmp_path, monkeypatch):
     first = track(meeting, SETTINGS).positions[:, :2]
     assert not torch.equal(first, track(meeting, replace(SETTINGS, seed=1)).positions[:, :2])
     assert torch.equal(first, track(meeting, SETTINGS).positions[:, :2])
-    monkeypatch.setitem(tracking.SPANS, "cpu", 1)
+    monkeypatch.setitem(SPANS, "cpu", 1)
     torch.testing.assert_close(track(meeting, SETTINGS).positions[:, :2], first, atol=0.03, rtol=0)
 
 

@@ -14,7 +14,6 @@ from gpuspk.io.bank import Bank
 from gpuspk.io.paths import files_under, is_audio
 from gpuspk.models.gmm.gaussian_mixture import GaussianMixture
 from gpuspk.pipelines.identify import identify
-from gpuspk.pipelines.train import corpus as train_corpus
 from gpuspk.pipelines.train import train_model
 from gpuspk.settings import Settings
 from gpuspk.settings.gmm import GmmSettings
@@ -28,7 +27,7 @@ FRAMES = random_frames(900, 3).numpy()
 
 @pytest.fixture
 def corpus(tmp_path, monkeypatch):
-    monkeypatch.setattr(train_corpus, "SHARD_VALUES", 3 * 250)
+    monkeypatch.setattr("gpuspk.pipelines.train.corpus.SHARD_VALUES", 3 * 250)
     (tmp_path / "corpus/more").mkdir(parents=True)
     np.save(tmp_path / "corpus/a.npy", np.asfortranarray(FRAMES[:600]))
     np.save(tmp_path / "corpus/b.npy", FRAMES[:0])
