@@ -242,8 +242,9 @@ def speech_detector(device: torch.device, amount: int, width: int) -> Call:
 
 
 def _talk(device: torch.device, seconds: int) -> list[Tensor]:
-    """Pieces of at most five minutes."""
-    return [*sound(1, seconds)[0].to(device).split(300 * RATE)]
+    """Pieces of at most five minutes. Their treble swells and fades, or it would be taken for steady noise."""
+    swell = (torch.arange(seconds * RATE, dtype=torch.float64) * (3 / RATE)).sin().abs().float() + 0.1
+    return [*(sound(1, seconds)[0] * swell).to(device).split(300 * RATE)]
 
 
 def _segmenting(segmenter: Segmenter, pieces: list[Tensor]) -> Call:
