@@ -3,7 +3,8 @@
     python tools/calibrate.py pretrained|builtin FOLDERS...
 
 Each folder comes from make_meetings.py or make_scenes.py, with other seeds than those on which figures are reported.
-Everyone is compared with an enrolment from another day. Each recording counts whole, and as clips of 30 s.
+Everyone is compared with an enrolment from another day. Each recording counts whole, and in clips of 30 s.
+`--embedder NAME` fits another embedder, behind the segmenter of those models, whose numbers then stay as they are.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
-from labelled import Enrolment, Labelled, enrolment, evidence_of, is_right, label, recordings
+from labelled import Enrolment, Labelled, clips, enrolment, evidence_of, is_right, label, recordings
 from regression import choice_weights, logistic_weights
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
@@ -29,6 +30,7 @@ from gpuspk.models.speaker.scoring import Scoring, Voices, reliability
 from gpuspk.pipelines.mono.decide import undoubted_turns
 from gpuspk.pipelines.stages import load_diarizer
 from gpuspk.settings import DEFAULTS
+from gpuspk.settings.voice import VoiceSettings
 
 PURE = 0.8  # share of a segment that one person must hold for it to be theirs
 # The tuning voices are all of the cohort's kind, so they cannot show how much to trust it. This is most of s-norm's 1.
@@ -87,10 +89,11 @@ def clustering_cost(recording: Labelled, calibration: EmbedderCalibration) -> fl
     return float(1 - right + MISCOUNT * abs(len(held) - people))
 
 
-def fit_merge(whole: Sequence[Labelled], calibration: EmbedderCalibration) -> EmbedderCalibration:
+def fit_merge(
+    whole: Sequence[Labelled], cut: Sequence[Labelled], calibration: EmbedderCalibration
+) -> EmbedderCalibration:
     """Coordinate descent on the clusters' cost. A point is the cosine needed at two reliabilities, links, `least`."""
     sharpness = fit_sharpness(whole, calibration.settled)
-    clips = [clip for recording in whole for clip in recording.clips()][::5]
     short = float(reliability(torch.tensor(2.0), calibration.settled)) ** 2
 
     def at(point: Weights) -> EmbedderCalibration:
@@ -101,7 +104,7 @@ def fit_merge(whole: Sequence[Labelled], calibration: EmbedderCalibration) -> Em
 
     @cache
     def cost(point: Weights) -> float:
-        return sum(sum(clustering_cost(own, at(point)) for own in some) / len(some) for some in (whole, clips)) / 2
+        return sum(sum(clustering_cost(own, at(point)) for own in some) / len(some) for some in (whole, cut)) / 2
 
     best, steps = (0.5 * short, 0.6, 0.0, 1.5), (0.04 * short, 0.04, 0.05, 0.5)
 
@@ -119,12 +122,11 @@ def fit_merge(whole: Sequence[Labelled], calibration: EmbedderCalibration) -> Em
 def fit_match(tuning: Tuning, scoring: Scoring) -> Weights:
     """A likelihood ratio by logistic regression, made stricter if more than `STRANGERS` would get a name."""
     rows, same = [], []
-    for recording, known in tuning:
-        for part in (recording, *recording.clips()):
-            heard = Voices.of(part.embeddings, part.segments.seconds).grouped(owners(part), len(part.names))
-            kept = heard.seconds >= scoring.calibration.least
-            rows.append(scoring.match_terms(heard, known.voices)[kept])
-            same.append(torch.tensor([[name == other for other in known.names] for name in part.names])[kept])
+    for own, known in tuning:
+        heard = Voices.of(own.embeddings, own.segments.seconds).grouped(owners(own), len(own.names))
+        kept = heard.seconds >= scoring.calibration.least
+        rows.append(scoring.match_terms(heard, known.voices)[kept])
+        same.append(torch.tensor([[name == other for other in known.names] for name in own.names])[kept])
     terms, truth = torch.cat(rows), torch.cat(same)
     normalised = torch.cat([terms[..., :1] - COHORT * terms[..., 1:2], terms[..., 2:]], -1)
     cosine, sure, constant = logistic_weights(normalised.flatten(0, 1), truth.flatten())
@@ -161,16 +163,17 @@ def fit_turn(tuning: Tuning, diarizer: Diarizer) -> Weights:
     return logistic_weights(torch.cat(rows), torch.tensor(right))
 
 
-def calibrate(tuning: Tuning, diarizer: Diarizer) -> None:
+def calibrate(whole: Tuning, cut: Tuning, diarizer: Diarizer) -> tuple[EmbedderCalibration, SegmenterCalibration]:
     """Each fit builds on those before it, which are set in the stages of `diarizer`."""
-    whole, embedder, segmenter = [recording for recording, _ in tuning], diarizer.embedder, diarizer.segmenter
-    voices = fit_merge(whole, replace(embedder.scoring.calibration, settled=fit_settled(whole)))
-    voices = replace(voices, match=fit_match(tuning, replace(embedder.scoring, calibration=voices)))
+    torch.manual_seed(0)
+    long, short = ([recording for recording, _ in tuning] for tuning in (whole, cut))
+    embedder, segmenter = diarizer.embedder, diarizer.segmenter
+    voices = fit_merge(long, short, replace(embedder.scoring.calibration, settled=fit_settled(long)))
+    voices = replace(voices, match=fit_match([*whole, *cut], replace(embedder.scoring, calibration=voices)))
     embedder.scoring = replace(embedder.scoring, calibration=voices)
     diarizer = replace(diarizer, clustering=Clustering(voices))
-    segmenter.calibration = fit_frames(whole, diarizer)
-    save_calibration(voices, embedder.name)
-    save_calibration(replace(segmenter.calibration, turn=fit_turn(tuning, diarizer)), segmenter.name)
+    segmenter.calibration = fit_frames([*long, *short], diarizer)
+    return voices, replace(segmenter.calibration, turn=fit_turn(whole, diarizer))
 
 
 @torch.no_grad()
@@ -178,14 +181,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("models", choices=("pretrained", "builtin"))
     parser.add_argument("folders", type=Path, nargs="+")
-    options = parser.parse_args()
-    settings, tuning = Settings(models=options.models, device="cpu"), []
+    parser.add_argument("--embedder")
+    options, whole, cut = parser.parse_args(), [], []
+    settings = Settings(models=options.models, device="cpu", voice=VoiceSettings(embedder=options.embedder))
     diarizer = load_diarizer(settings)
     for root in options.folders:
         known = enrolment([*root.glob("enrol"), *root.glob("enrol-other-day")], settings)
-        tuning += [(label(path, root / "truth", diarizer), known) for path in recordings(root)]
-    torch.manual_seed(0)
-    calibrate(tuning, diarizer)
+        for path in recordings(root):
+            whole.append((recording := label(path, root / "truth", diarizer), known))
+            cut += [(clip, known) for clip in clips(recording, root / "truth", diarizer, every=3)]
+    voices, frames = calibrate(whole, cut, diarizer)
+    save_calibration(voices, diarizer.embedder.name)
+    if not options.embedder:
+        save_calibration(frames, diarizer.segmenter.name)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Labelled recordings with their segmentation and embeddings, on which numbers are fitted and figures measured."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from gpuspk.constants import RATE
 from gpuspk.io.audio import read_audio
 from gpuspk.io.labels.references import load_reference
 from gpuspk.io.names import is_unknown
-from gpuspk.models.diarization.diarizer import Diarizer, segment_waves
+from gpuspk.models.diarization.diarizer import Diarizer
 from gpuspk.models.diarization.segments import Segments, cut_segments
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation
 from gpuspk.models.speaker.scoring import Voices
@@ -42,25 +42,6 @@ class Labelled:
         """(segments, people): the seconds for which each person talks in each segment."""
         rows = [self.talking[frames].sum(0) * (STEP / RATE) for frames in self.segments.frames]
         return torch.stack(rows) if rows else torch.zeros(0, len(self.names))
-
-    def clips(self) -> Iterator[Labelled]:
-        """Each 30 s that hold a segment, as if recorded by themselves."""
-        speech, overlap, features, local = self.segmentation
-        firsts = torch.tensor([(int(frames[0]), int(frames[-1])) for frames in self.segments.frames]).view(-1, 2)
-        for start in range(0, len(speech) - CLIP + 1, CLIP):
-            span, kept = slice(start, start + CLIP), ((firsts // CLIP) == start // CLIP).all(1).nonzero()[:, 0]
-            if not len(kept):
-                continue
-            windows = None if local is None else local[2 * start // local.shape[1] :][: 2 * CLIP // local.shape[1] - 1]
-            frames = [self.segments.frames[index] - start for index in kept.tolist()]
-            yield Labelled(
-                self.path,
-                self.names,
-                self.talking[span],
-                Segmentation(speech[span], overlap[span], features[span], windows),
-                Segments(frames, self.segments.seconds[kept], self.segments.links[kept][:, kept]),
-                self.embeddings[kept],
-            )
 
 
 class Enrolment(NamedTuple):
@@ -121,5 +102,11 @@ def label(path: Path, truth: Path, diarizer: Diarizer, frames: slice = slice(Non
     names, talking = who_talks(load_reference(truth, path.stem).turns, len(wave) // STEP)
     wave, talking = wave.view(-1, STEP)[frames].flatten(), talking[frames]
     (segmentation,) = diarizer.segmenter([wave])
-    segments = cut_segments(segmentation)
-    return Labelled(path, names, talking, segmentation, segments, diarizer.embedder(segment_waves(wave, segments)))
+    return Labelled(path, names, talking, segmentation, *diarizer.embed([wave], [cut_segments(segmentation)])[0])
+
+
+def clips(whole: Labelled, truth: Path, diarizer: Diarizer, every: int = 1) -> list[Labelled]:
+    """Each 30 s that hold a segment, or one in `every`, as if recorded by themselves."""
+    starts = range(0, len(whole.talking) - CLIP + 1, every * CLIP)
+    cut = (label(whole.path, truth, diarizer, slice(start, start + CLIP)) for start in starts)
+    return [clip for clip in cut if len(clip.embeddings)]

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import mean
 
 import torch
-from labelled import CLIP, Enrolment, Labelled, enrolment, label, recordings
+from labelled import Enrolment, Labelled, clips, enrolment, label, recordings
 from train_backend import HELD_OUT
 
 from gpuspk import Settings
@@ -68,9 +68,7 @@ def main() -> None:
         known = Enrolment(people.names + distractors.names, Voices.joined([people.voices, distractors.voices]))
         for path in recordings(root):
             whole = label(path, root / "truth", diarizer)
-            starts = range(0, len(whole.talking) - CLIP + 1, CLIP)
-            clips = [label(path, root / "truth", diarizer, slice(start, start + CLIP)) for start in starts]
-            for recording in (whole, *clips):
+            for recording in (whole, *clips(whole, root / "truth", diarizer)):
                 for bank, question, answer in trials(recording, known, len(people.names), diarizer):
                     answers["Whole meetings" if recording is whole else "30 s clips", question, bank].append(answer)
     for key, values in sorted(answers.items()):

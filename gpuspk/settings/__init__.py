@@ -6,6 +6,7 @@ from gpuspk.errors import UserError
 from gpuspk.settings.batch import ExecutorSettings
 from gpuspk.settings.gmm import GmmSettings
 from gpuspk.settings.live import LiveSettings
+from gpuspk.settings.mfcc import MfccSettings as MfccSettings
 from gpuspk.settings.paper import PaperDecision, PaperSettings
 from gpuspk.settings.spatial import ActivityDecision, SpatialSettings
 from gpuspk.settings.sweep import SweepSettings

@@ -52,7 +52,7 @@ CALLS = {
     "pipelines.train.train_model": "inputs output settings",
     "report.page.write_report": "timeline bank out_dir",
     "settings.GmmSettings": "components",
-    "settings.mfcc.MfccSettings": "",
+    "settings.MfccSettings": "",
     "settings.Settings": "",
 }
 

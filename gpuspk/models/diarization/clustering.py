@@ -44,6 +44,12 @@ class Clustering:
             return self._cluster(parts.grouped(labels, int(labels.max()) + 1), None)[labels]
         return self._cluster(parts, links) if count else torch.zeros(0, dtype=torch.long)
 
+    def familiarity(self, parts: Voices) -> Tensor:
+        """(parts): the seconds of all those that each would be merged with, on the CPU."""
+        gram, seconds = product(parts.sums, parts.sums.T).cpu(), parts.seconds.cpu()
+        terms = merge_terms(gram, seconds, gram.new_zeros(2, *gram.shape), self.calibration.settled)
+        return (weighted(terms, self.calibration.merge) > self.threshold).float() @ seconds
+
     def _cluster(self, parts: Voices, links: Tensor | None) -> Tensor:
         gram, seconds = product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double()
         links = torch.zeros_like(gram) if links is None else links.double()

@@ -19,6 +19,7 @@ from gpuspk.ops.decode import nearest
 from gpuspk.ops.tiles import product
 
 SILENT = -20.0  # log-odds where nobody can be talking
+KNOWN = 15.0  # seconds of a voice from which more would add little to its embedding
 
 
 class Diarization(NamedTuple):
@@ -40,10 +41,33 @@ class Diarizer:
         """Diarize pieces of a few minutes at most, each by itself. `whole` marks those that are a whole recording."""
         waves = [pad(wave, (0, max(STEP - len(wave), -len(wave) % STEP))) for wave in waves]
         segmentations = self.segmenter(waves)
-        segments = [*map(cut_segments, segmentations)]
-        speech = [part for wave, own in zip(waves, segments, strict=True) for part in segment_waves(wave, own)]
-        embeddings = self.embedder(speech).split([len(own.frames) for own in segments])
+        segments, embeddings = zip(*self.embed(waves, [*map(cut_segments, segmentations)]), strict=True)
         return [*map(self.diarize, segmentations, segments, embeddings, whole)]
+
+    def embed(self, waves: Sequence[Tensor], segments: Sequence[Segments]) -> list[tuple[Segments, Tensor]]:
+        """Of each wave, the segments that are worth embedding, and their embeddings.
+
+        The leaders come first. The others are left to resegmentation if their leader's voice is well known by then.
+        """
+
+        def embedded(chosen: list[Tensor]) -> tuple[Tensor, ...]:
+            speech = map(segment_waves, waves, map(Segments.at, segments, chosen))
+            return self.embedder([part for own in speech for part in own]).split([*map(len, chosen)])
+
+        def doubtful(own: Segments, leaders: Tensor, embeddings: Tensor) -> Tensor:
+            known = torch.zeros_like(own.seconds)
+            known[leaders] = self.clustering.familiarity(Voices.of(embeddings, own.seconds[leaders].to(embeddings)))
+            return ((known[own.leaders] < KNOWN) & (own.leaders != torch.arange(len(known)))).nonzero()[:, 0]
+
+        leaders = [own.leaders.unique() for own in segments]
+        first = embedded(leaders)
+        others = [*map(doubtful, segments, leaders, first)]
+        kept = map(torch.cat, zip(leaders, others, strict=True))
+        return [
+            *zip(
+                map(Segments.at, segments, kept), map(torch.cat, zip(first, embedded(others), strict=True)), strict=True
+            )
+        ]
 
     def link(self, pieces: Sequence[Diarization]) -> Diarization:
         """Join the pieces of one recording."""

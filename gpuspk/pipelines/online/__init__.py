@@ -128,7 +128,7 @@ class Listener:
                 later.guess = before.guess if later.index > before.index else later.guess
         if self._half and self._half[0].index == tick.index - 1:
             first, earlier, resumed = self._half
-            first.guess = tick.guess = self._voices.hear(
+            first.guess = tick.guess = self._voices.push(
                 *_Speech(*map(torch.cat, zip(earlier, speech, strict=True))), resumed
             )
             self._half = None

@@ -29,21 +29,21 @@ from gpuspk.pipelines.stages import load_embedder
 from gpuspk.settings import Settings
 from gpuspk.settings.voice import FEATURES
 
-CONTEXT = 8  # cells that bear on a decision
+CONTEXT = 8  # chunks that bear on a decision
 CANDIDATES = 6  # models that are decoded
-SHARPNESS, EXPECTED = 7.0, 0.01  # a cell of n frames scores SHARPNESS √n (cosine - EXPECTED √n · reliability)
-SWITCH, SWITCH_AFTER_PAUSE = 0.02, 0.3  # chance per cell that the talker is drawn anew
+SHARPNESS, EXPECTED = 7.0, 0.01  # a chunk of n frames scores SHARPNESS √n (cosine - EXPECTED √n · reliability)
+SWITCH, SWITCH_AFTER_PAUSE = 0.02, 0.3  # chance per chunk that the talker is drawn anew
 ABSENT, NEWCOMER = 0.3, 0.1  # prior weight of all enrolled people not yet heard, and of a stranger; a heard voice has 1
 ESTABLISHED = 2.0  # seconds from which a heard voice has a model of its own
-REFRESH, REFRESH_IN_DOUBT = 50, 5  # cells after which the voices are clustered anew, and cells of an unfamiliar voice
-FIRST_IMPRESSION = 0.8  # the chance that a name is right while it rests on the last few cells alone
+REFRESH, REFRESH_IN_DOUBT = 50, 5  # chunks after which the voices are clustered anew, and chunks of an unfamiliar voice
+FIRST_IMPRESSION = 0.8  # the chance that a name is right while it rests on the last few chunks alone
 
 Talker = str | int  # a name, or the id of a voice, which gets its number when it is first shown
 
 
 @dataclass
 class Guess:
-    """Who talks in a cell. It is revised while the next cells are heard."""
+    """Who talks in a chunk. It is revised while the next chunks are heard."""
 
     talker: Talker = UNKNOWN
     chance: float = 0.0
@@ -69,8 +69,8 @@ class OnlineVoices:
         self._known_models = self.ubm.supervectors(self._known_sums)
         self._refresh()
 
-    def hear(self, samples: Tensor, frames: Tensor, weights: Tensor, resumed: bool) -> Guess:
-        """Take a cell of speech, and whether a pause came before it."""
+    def push(self, samples: Tensor, frames: Tensor, weights: Tensor, resumed: bool) -> Guess:
+        """Take a chunk of speech, and whether a pause came before it."""
         sums = self.ubm.sums(frames, weights)
         self._heard.add(samples, sums, resumed)
         self._since += 1
