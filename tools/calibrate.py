@@ -76,14 +76,14 @@ def fit_sharpness(whole: Sequence[Labelled], settled: float) -> float:
         segments = Voices.of(recording.embeddings, recording.segments.seconds)
         sums, seconds = (torch.stack([values[part].sum(0) for part in parts]) for values in segments)
         pairs, people = torch.ones(len(sums), len(sums), dtype=torch.bool).triu(1), torch.tensor(people)
-        rows.append(merge_terms(sums @ sums.T, seconds, torch.zeros(2, *pairs.shape), settled)[pairs])
+        rows.append(merge_terms(sums @ sums.T, seconds, settled)[pairs])
         same.append((people == people[:, None])[pairs])
     return logistic_weights(torch.cat(rows), torch.cat(same))[0]
 
 
 def clustering_cost(recording: Labelled, calibration: EmbedderCalibration) -> float:
     parts = Voices.of(recording.embeddings, recording.segments.seconds)
-    held = one_hot(Clustering(calibration)(parts, recording.segments.links)).T.float() @ recording.held
+    held = one_hot(Clustering(calibration)(parts)).T.float() @ recording.held
     right = held[linear_sum_assignment(held, maximize=True)].sum() / held.sum().clamp_min(1e-9)
     people = owners(recording).unique().ge(0).sum()
     return float(1 - right + MISCOUNT * abs(len(held) - people))
@@ -92,26 +92,26 @@ def clustering_cost(recording: Labelled, calibration: EmbedderCalibration) -> fl
 def fit_merge(
     whole: Sequence[Labelled], cut: Sequence[Labelled], calibration: EmbedderCalibration
 ) -> EmbedderCalibration:
-    """Coordinate descent on the clusters' cost. A point is the cosine needed at two reliabilities, links, `least`."""
+    """Coordinate descent on the clusters' cost. A point is the cosine needed at two reliabilities, and `least`."""
     sharpness = fit_sharpness(whole, calibration.settled)
     short = float(reliability(torch.tensor(2.0), calibration.settled)) ** 2
 
     def at(point: Weights) -> EmbedderCalibration:
-        brief, endless, links, least = point
+        brief, endless, least = point
         slope = (endless - brief) / (1 - short)
-        merge = tuple(sharpness * weight for weight in (1, -slope, links, slope - endless))
+        merge = tuple(sharpness * weight for weight in (1, -slope, slope - endless))
         return replace(calibration, merge=merge, least=least)
 
     @cache
     def cost(point: Weights) -> float:
         return sum(sum(clustering_cost(own, at(point)) for own in some) / len(some) for some in (whole, cut)) / 2
 
-    best, steps = (0.5 * short, 0.6, 0.0, 1.5), (0.04 * short, 0.04, 0.05, 0.5)
+    best, steps = (0.5 * short, 0.6, 1.5), (0.04 * short, 0.04, 0.5)
 
     def moved(axis: int, way: int) -> Weights:
         return tuple(round(value + way * steps[axis] * (k == axis), 6) for k, value in enumerate(best))
 
-    while cost(next_best := min((moved(k, way) for k in range(4) for way in (-1, 1)), key=cost)) < cost(best):
+    while cost(next_best := min((moved(k, way) for k in range(3) for way in (-1, 1)), key=cost)) < cost(best):
         best = next_best
     lowest = cost(best)
     while cost(moved(1, -1)) < lowest + SLACK:
@@ -142,7 +142,7 @@ def fit_frames(whole: Sequence[Labelled], diarizer: Diarizer) -> SegmenterCalibr
     for recording in whole:
         shares = diarizer.shares(len(recording.talking), recording.segments, recording.embeddings)[0]
         people = one_hot((shares.T @ recording.talking.float()).argmax(1), len(recording.names))  # of each voice
-        terms.append(voice_terms(recording.segmentation, shares))
+        terms.append(voice_terms(recording.segmentation, recording.spectra, shares))
         present.append(recording.talking[:, None] & people.bool())
     voice = choice_weights(terms, present)
     counts = torch.cat([recording.talking.sum(1) for recording in whole])

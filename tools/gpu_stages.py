@@ -6,6 +6,7 @@ length. `width` multiplies the bins, mixtures, speakers or trials.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from gpuspk.models.array.beams import Beams
 from gpuspk.models.array.features import SpatialFeatureStream
 from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.diarization.diarizer import Diarizer
+from gpuspk.models.diarization.discriminant import whitened_spectra
 from gpuspk.models.diarization.segments import cut_segments
 from gpuspk.models.pretrained import CAMPPLUS, FOLDER_VARIABLE, SEGMENTATION, Model, folder, state
 from gpuspk.models.segmentation.builtin import BuiltinSegmenter
@@ -248,7 +250,7 @@ def _talk(device: torch.device, seconds: int) -> list[Tensor]:
 
 
 def _segmenting(segmenter: Segmenter, pieces: list[Tensor]) -> Call:
-    return lambda: torch.cat([torch.cat(found[:3], 1) for found in segmenter(pieces)])
+    return lambda: torch.cat([torch.cat(found[:2], 1) for found in segmenter(pieces)])
 
 
 def _embedding(embedder: Embedder, pieces: list[Tensor]) -> Call:
@@ -281,14 +283,16 @@ def pretrained_embedder(device: torch.device, amount: int, width: int) -> Call:
 def clustering(device: torch.device, amount: int, width: int) -> Call:
     """With the resegmentation, of a piece in which two voices take turns of four seconds."""
     talker = torch.arange(frame_total(amount * RATE)) // 80 % 2
-    features = normalize(noise(len(talker), 96 * width) + noise(2, 96 * width, seed=1)[talker])
+    size = amount * RATE // len(talker)
+    wave = (noise(len(talker), size) + noise(2, size, seed=1)[talker]).flatten().to(device)
     odds = torch.full((len(talker), 1), 4.0)
-    segmentation = Segmentation(*(part.to(device) for part in (odds.repeat(1, 2), -odds, features)))
+    segmentation = Segmentation(odds.repeat(1, 2).to(device), -odds.to(device))
     segments, embedder = cut_segments(segmentation), BuiltinEmbedder(device)
     whose = talker[[int(frames[0]) for frames in segments.frames]]
-    embeddings = normalize(noise(len(whose), 192) + 2 * noise(2, 192, seed=1)[whose]).to(device)
+    embeddings = normalize(noise(len(whose), 192 * width) + 2 * noise(2, 192 * width, seed=1)[whose]).to(device)
     diarizer = Diarizer(BuiltinSegmenter(device), embedder, Clustering(embedder.scoring.calibration))
-    return lambda: diarizer.diarize(segmentation, segments, embeddings, whole=True).certainty
+    spectra = partial(whitened_spectra, wave, segmentation)
+    return lambda: diarizer.diarize(segmentation, spectra(), segments, embeddings, whole=True).certainty
 
 
 @stage(10, 3600, 3600, "s")

@@ -16,7 +16,8 @@ from gpuspk.constants import RATE
 from gpuspk.io.audio import read_audio
 from gpuspk.io.labels.references import load_reference
 from gpuspk.io.names import is_unknown
-from gpuspk.models.diarization.diarizer import Diarizer
+from gpuspk.models.diarization.diarizer import Diarization, Diarizer
+from gpuspk.models.diarization.discriminant import whitened_spectra
 from gpuspk.models.diarization.segments import Segments, cut_segments
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation
 from gpuspk.models.speaker.scoring import Voices
@@ -34,6 +35,7 @@ class Labelled:
     names: list[str]
     talking: Tensor  # (frames, people)
     segmentation: Segmentation
+    spectra: Tensor
     segments: Segments
     embeddings: Tensor
 
@@ -42,6 +44,9 @@ class Labelled:
         """(segments, people): the seconds for which each person talks in each segment."""
         rows = [self.talking[frames].sum(0) * (STEP / RATE) for frames in self.segments.frames]
         return torch.stack(rows) if rows else torch.zeros(0, len(self.names))
+
+    def diarized(self, diarizer: Diarizer) -> Diarization:
+        return diarizer.diarize(self.segmentation, self.spectra, self.segments, self.embeddings, whole=True)
 
 
 class Enrolment(NamedTuple):
@@ -79,7 +84,7 @@ def is_right(turn: Turn, names: Sequence[str], talking: Tensor, enrolled: Sequen
 
 
 def evidence_of(recording: Labelled, known: Enrolment, diarizer: Diarizer) -> MonoEvidence:
-    found = diarizer.diarize(recording.segmentation, recording.segments, recording.embeddings, whole=True)
+    found = recording.diarized(diarizer)
     return MonoEvidence(
         name=recording.path.stem,
         source=recording.path,
@@ -102,7 +107,8 @@ def label(path: Path, truth: Path, diarizer: Diarizer, frames: slice = slice(Non
     names, talking = who_talks(load_reference(truth, path.stem).turns, len(wave) // STEP)
     wave, talking = wave.view(-1, STEP)[frames].flatten(), talking[frames]
     (segmentation,) = diarizer.segmenter([wave])
-    return Labelled(path, names, talking, segmentation, *diarizer.embed([wave], [cut_segments(segmentation)])[0])
+    (embedded,) = diarizer.embed([wave], [cut_segments(segmentation)])
+    return Labelled(path, names, talking, segmentation, whitened_spectra(wave, segmentation), *embedded)
 
 
 def clips(whole: Labelled, truth: Path, diarizer: Diarizer, every: int = 1) -> list[Labelled]:

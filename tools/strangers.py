@@ -35,7 +35,7 @@ DRAWS = 3  # banks of each size for each person
 
 def trials(recording: Labelled, known: Enrolment, people: int, diarizer: Diarizer) -> Iterator[tuple[str, str, bool]]:
     """The bank, the question and its answer. The first `people` of `known` are drawn before any distractor."""
-    found = diarizer.diarize(recording.segmentation, recording.segments, recording.embeddings, whole=True)
+    found = recording.diarized(diarizer)
     for name, solo in zip(recording.names, recording.talking.T & (recording.talking.sum(1) == 1), strict=True):
         if solo.sum() < LEAST:
             continue

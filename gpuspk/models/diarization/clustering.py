@@ -14,14 +14,14 @@ from gpuspk.models.speaker.scoring import Voices, reliability
 from gpuspk.ops.tiles import product
 
 AT_ONCE = 512  # more are clustered half by half
+AMPLE = 60.0  # seconds; less speech throws up fewer outliers, so that a voice needs less of it
 FINER = 1.0  # log-odds by which the threshold rises at a time while there are too few voices
 
 
-def merge_terms(gram: Tensor, seconds: Tensor, links: Tensor, settled: float) -> Tensor:
-    """(clusters, clusters, 4): the cosine, the product of the two reliabilities, what the segmenter says, and 1."""
+def merge_terms(gram: Tensor, seconds: Tensor, settled: float) -> Tensor:
+    """(clusters, clusters, 3): the cosine, the product of the two reliabilities, and 1."""
     norms, sure = gram.diagonal().clamp_min(1e-12).sqrt(), reliability(seconds, settled)
-    said = links[0] / (links[1] + 1)
-    return torch.stack([gram / norms / norms[:, None], sure[:, None] * sure, said, torch.ones_like(gram)], -1)
+    return torch.stack([gram / norms / norms[:, None], sure[:, None] * sure, torch.ones_like(gram)], -1)
 
 
 @dataclass(frozen=True)
@@ -31,33 +31,26 @@ class Clustering:
     fewest: int = 1
     most: int | None = None
 
-    def __call__(self, parts: Voices, links: Tensor | None = None) -> Tensor:
-        """The voice (parts) of each segment, or of each voice of a recording's pieces, from 0 and on the CPU.
-
-        `links` (parts, parts) is positive where the segmenter takes two for one speaker, and negative for two.
-        """
+    def __call__(self, parts: Voices) -> Tensor:
+        """The voice (parts) of each segment, or of each voice of a recording's pieces, from 0 and on the CPU."""
         count = len(parts.seconds)
-        if count > AT_ONCE and links is None:
+        if count > AT_ONCE:
             loose, half = Clustering(self.calibration, self.threshold), count // 2
             first, second = loose(parts.at(slice(half))), loose(parts.at(slice(half, None)))
             labels = torch.cat([first, second + first.max() + 1])
-            return self._cluster(parts.grouped(labels, int(labels.max()) + 1), None)[labels]
-        return self._cluster(parts, links) if count else torch.zeros(0, dtype=torch.long)
+            return self._cluster(parts.grouped(labels, int(labels.max()) + 1))[labels]
+        return self._cluster(parts) if count else torch.zeros(0, dtype=torch.long)
 
     def familiarity(self, parts: Voices) -> Tensor:
         """(parts): the seconds of all those that each would be merged with, on the CPU."""
         gram, seconds = product(parts.sums, parts.sums.T).cpu(), parts.seconds.cpu()
-        terms = merge_terms(gram, seconds, gram.new_zeros(2, *gram.shape), self.calibration.settled)
+        terms = merge_terms(gram, seconds, self.calibration.settled)
         return (weighted(terms, self.calibration.merge) > self.threshold).float() @ seconds
 
-    def _cluster(self, parts: Voices, links: Tensor | None) -> Tensor:
+    def _cluster(self, parts: Voices) -> Tensor:
         gram, seconds = product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double()
-        links = torch.zeros_like(gram) if links is None else links.double()
-        pairs, alone = (
-            _Pairs(gram, seconds, torch.stack([links, links.abs()]), self.calibration),
-            torch.arange(len(gram)),
-        )
-        threshold, least = self.threshold, self.calibration.least
+        pairs, alone = _Pairs(gram, seconds, self.calibration), torch.arange(len(gram))
+        threshold, least = self.threshold, self.calibration.least * min(1, float(seconds.sum()) / AMPLE) ** 0.5
         while True:
             labels = alone
             for _ in range(2):
@@ -76,16 +69,13 @@ class _Pairs:
 
     gram: Tensor
     seconds: Tensor
-    links: Tensor  # (2, parts, parts): signed, and their size
     calibration: EmbedderCalibration
 
     def odds(self, labels: Tensor) -> Tensor:
         """(clusters, clusters) log-odds that two are one voice."""
         members = one_hot(labels).double()
-        gram, links = members.T @ self.gram @ members, members.T @ self.links @ members
-        odds = weighted(
-            merge_terms(gram, self.seconds @ members, links, self.calibration.settled), self.calibration.merge
-        )
+        terms = merge_terms(members.T @ self.gram @ members, self.seconds @ members, self.calibration.settled)
+        odds = weighted(terms, self.calibration.merge)
         return ((odds + odds.T) / 2).fill_diagonal_(-torch.inf)
 
     def merged(self, labels: Tensor, threshold: float) -> Tensor:

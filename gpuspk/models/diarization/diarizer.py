@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 
 from gpuspk.device import upload
 from gpuspk.models.diarization.clustering import Clustering
+from gpuspk.models.diarization.discriminant import whitened_spectra
 from gpuspk.models.diarization.resegmentation import resegment
 from gpuspk.models.diarization.segments import Segments, cut_segments
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation, Segmenter
@@ -42,7 +43,8 @@ class Diarizer:
         waves = [pad(wave, (0, max(STEP - len(wave), -len(wave) % STEP))) for wave in waves]
         segmentations = self.segmenter(waves)
         segments, embeddings = zip(*self.embed(waves, [*map(cut_segments, segmentations)]), strict=True)
-        return [*map(self.diarize, segmentations, segments, embeddings, whole)]
+        spectra = map(whitened_spectra, waves, segmentations)
+        return [*map(self.diarize, segmentations, spectra, segments, embeddings, whole)]
 
     def embed(self, waves: Sequence[Tensor], segments: Sequence[Segments]) -> list[tuple[Segments, Tensor]]:
         """Of each wave, the segments that are worth embedding, and their embeddings.
@@ -88,7 +90,7 @@ class Diarizer:
         """The voices of a piece, and the chance of each (frames, voices) in the frames of its segments."""
         device, calibration = embeddings.device, self.clustering.calibration
         parts = Voices.of(embeddings, upload(segments.seconds, device))
-        labels = (self.clustering if whole else replace(self.clustering, fewest=1, most=None))(parts, segments.links)
+        labels = (self.clustering if whole else replace(self.clustering, fewest=1, most=None))(parts)
         voices = parts.grouped(upload(labels, device), max(labels.tolist(), default=0) + 1)
         cosines = product(embeddings, voices.embeddings.T) / reliability(voices.seconds, calibration.settled)
         owners = torch.zeros(frames, dtype=torch.long)
@@ -96,10 +98,12 @@ class Diarizer:
             owners[own] = number
         return pad((calibration.merge[0] * cosines).softmax(1), (0, 0, 1, 0))[upload(owners, device)], voices
 
-    def diarize(self, segmentation: Segmentation, segments: Segments, embeddings: Tensor, whole: bool) -> Diarization:
+    def diarize(
+        self, segmentation: Segmentation, spectra: Tensor, segments: Segments, embeddings: Tensor, whole: bool
+    ) -> Diarization:
         """The cheap part of a call, for one piece."""
         shares, voices = self.shares(len(segmentation.speech), segments, embeddings, whole)
-        speech, chances = resegment(segmentation, shares, self.segmenter.calibration)
+        speech, chances = resegment(segmentation, spectra, shares, self.segmenter.calibration)
         if chances.shape[1] == 1:
             chances, speech[:, 1] = chances.expand(-1, 2), SILENT
         best, talkers = chances.topk(2)

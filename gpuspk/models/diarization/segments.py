@@ -19,13 +19,12 @@ class Segments(NamedTuple):
 
     frames: list[Tensor]
     seconds: Tensor  # (segments), counted the less the more doubtful it is that one person talks
-    links: Tensor  # (segments, segments): windows in which two are one local speaker, less those in which they are two
     leaders: Tensor  # (segments): one of the segments of the same local speaker within a few seconds, or itself
 
     def at(self, index: Tensor) -> "Segments":
         """Those of `index`, each its own leader."""
         frames = [self.frames[number] for number in index.tolist()]
-        return Segments(frames, self.seconds[index], self.links[index][:, index], torch.arange(len(index)))
+        return Segments(frames, self.seconds[index], torch.arange(len(index)))
 
 
 def solo_chance(segmentation: Segmentation) -> Tensor:
@@ -51,14 +50,11 @@ def cut_segments(segmentation: Segmentation) -> Segments:
     ]
     parts.sort(key=lambda part: int(part[0]))
     seconds = torch.tensor([float((2 * chance[solo[part]] - 1).sum()) * STEP / RATE for part in parts])
-    own = speakers[[int(part[0]) for part in parts]].flatten()
-    count = 1 if segmentation.local is None else segmentation.local.shape[2]
-    links = (2 * (own[:, None] == own) - 1) * ((own[:, None] // count == own // count) & (own >= 0))
-    links, leaders = links.view(len(parts), 2, len(parts), 2).sum((1, 3)), torch.arange(len(parts))
+    leaders = torch.arange(len(parts))
     if segmentation.local is not None and parts:
-        together = (own.view(-1, 1, 2) == own.view(-1, 2)).all(2)
-        leaders = (together * (1 + seconds)).argmax(1)
-    return Segments([solo[part] for part in parts], seconds, links, leaders)
+        own = speakers[[int(part[0]) for part in parts]]
+        leaders = ((own[:, None] == own).all(2) * (1 + seconds)).argmax(1)
+    return Segments([solo[part] for part in parts], seconds, leaders)
 
 
 def _local_speakers(segmentation: Segmentation, frames: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The built-in segmenter: Silero's VAD, and a small network that hears overlap and tells the talkers apart."""
+"""The built-in segmenter: Silero's VAD, and a small network that hears overlap."""
 
 from collections.abc import Sequence
 
@@ -46,12 +46,12 @@ class BuiltinSegmenter:
         outputs = over_windows(self._frames, [*map(_windows, levelled)], BATCH)
         results = []
         for own, output, wave in zip(voiced, outputs, levelled, strict=True):
-            speech, overlap, features = output.flatten(0, 1)[: len(own)].tensor_split([1, 2], 1)
-            results.append((Segmentation(torch.cat([own[:, None], speech], 1), overlap, features), wave))
+            speech, overlap = output.flatten(0, 1)[: len(own)].split(1, 1)
+            results.append((Segmentation(torch.cat([own[:, None], speech], 1), overlap), wave))
         return results
 
     def _frames(self, windows: Tensor) -> Tensor:
-        return torch.cat(self._network(relative_banks(windows)), 2)[:, MARGIN:-MARGIN]
+        return self._network(relative_banks(windows))[0][:, MARGIN:-MARGIN]
 
 
 def _windows(wave: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ class FrameNetwork(nn.Module):
     def forward(self, banks: Tensor) -> tuple[Tensor, Tensor]:
         """From `relative_banks`, the log-odds of speech and of overlap (batch, frames, 2), and features.
 
-        The features (batch, frames, SIZE) tell the talkers of one recording apart, by their voices and by their seats.
+        The features (batch, frames, SIZE) serve a second task in training: to tell the talkers of a room apart.
         """
         odds, features = self.last(self.trunk(banks)).float().split([2, SIZE], -1)
         return odds, normalize(features, dim=-1)

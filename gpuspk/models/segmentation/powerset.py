@@ -37,7 +37,7 @@ class PowersetSegmenter:
         for opinion, own in zip(opinions, chances, strict=True):
             speech, overlap = crossfade(own[..., 3:])[: len(opinion.speech)].logit(SUREST).split(1, 1)
             speech, overlap = torch.cat([speech, opinion.speech], 1), torch.cat([overlap, opinion.overlap], 1)
-            results.append(Segmentation(speech, overlap, opinion.features, own[..., :3]))
+            results.append(Segmentation(speech, overlap, own[..., :3]))
         return results
 
     def _chances(self, windows: Tensor) -> Tensor:

@@ -19,7 +19,6 @@ class Segmentation(NamedTuple):
 
     speech: Tensor  # (frames, opinions): log-odds that someone talks; segments are cut by the first opinion
     overlap: Tensor  # (frames, opinions): log-odds that two people do
-    features: Tensor  # (frames, size): cheap vectors whose mean tells a recording's voices apart
     local: Tensor | None = None  # (windows, frames, speakers): who talks in each half-overlapping window, from 0 to 1
 
 

@@ -7,7 +7,7 @@ from gpuspk.models.calibration import EmbedderCalibration
 from gpuspk.models.diarization.clustering import AT_ONCE, Clustering
 from gpuspk.models.speaker.scoring import Voices
 
-CALIBRATION = EmbedderCalibration(settled=1.5, match=(), merge=(25, -15, 0, 0), least=1.5)
+CALIBRATION = EmbedderCalibration(settled=1.5, match=(), merge=(25, -15, 0), least=1.5)
 seeds = st.integers(0, 2**31)
 
 
