@@ -136,6 +136,16 @@ def fit_match(tuning: Tuning, scoring: Scoring) -> Weights:
     return cosine, -COHORT * cosine, sure, constant
 
 
+def hedged_weights(terms: Tensor, truth: Tensor) -> Weights:
+    """Halfway between a regression on all terms, and one on the first opinion alone.
+
+    Only that one has learnt from real rooms. The others are at home in simulated meetings, which overstate their worth.
+    """
+    first, constant = logistic_weights(terms[:, [0, -1]], truth)
+    alone = first, *[0.0] * (terms.shape[1] - 2), constant
+    return tuple((one + other) / 2 for one, other in zip(logistic_weights(terms, truth), alone, strict=True))
+
+
 def fit_frames(whole: Sequence[Labelled], diarizer: Diarizer) -> SegmenterCalibration:
     """The constants are set so that the default `naming.speech_threshold` falls where both answers are as likely."""
     terms, present = [], []
@@ -146,10 +156,10 @@ def fit_frames(whole: Sequence[Labelled], diarizer: Diarizer) -> SegmenterCalibr
         present.append(recording.talking[:, None] & people.bool())
     voice = choice_weights(terms, present)
     counts = torch.cat([recording.talking.sum(1) for recording in whole])
-    speech = logistic_weights(torch.cat([speech_terms(recording.segmentation) for recording in whole]), counts > 0)
+    speech = hedged_weights(torch.cat([speech_terms(recording.segmentation) for recording in whole]), counts > 0)
     chances = (weighted(own, voice).softmax(1) for own in terms)
     both = [overlap_terms(recording.segmentation, own) for recording, own in zip(whole, chances, strict=True)]
-    overlap = logistic_weights(torch.cat(both), counts > 1)
+    overlap = hedged_weights(torch.cat(both), counts > 1)
     speech, overlap = ((*own[:-1], own[-1] + DEFAULTS.naming.speech_threshold) for own in (speech, overlap))
     return SegmenterCalibration(speech, overlap, voice, ())
 
