@@ -1,5 +1,8 @@
 # The public names. Type checkers and editors read this file, and so does __init__.py.
 from gpuspk.batch.archive import identify_archive as identify_archive
+from gpuspk.batch.refresh import name_voice as name_voice
+from gpuspk.batch.refresh import refresh_archive as refresh_archive
+from gpuspk.batch.result import Result as Result
 from gpuspk.cli.config import load_settings as load_settings
 from gpuspk.errors import UserError as UserError
 from gpuspk.io.bank import Bank as Bank

@@ -11,8 +11,10 @@ from pathlib import Path
 
 from gpuspk.batch.executor import executor
 from gpuspk.batch.fallback import REMEDY, plan_with_fallback
+from gpuspk.batch.moves import follow_moves
 from gpuspk.batch.plan import Job, Run
 from gpuspk.batch.records import Record, load_record, running
+from gpuspk.batch.refresh import refresh_results
 from gpuspk.batch.summary import write_summary
 from gpuspk.batch.worker import fail, work, work_share
 from gpuspk.errors import UserError
@@ -76,12 +78,15 @@ def identify_archive(
     run = Run(bank, Path(out), settings, settled(settings), attendees, transcript, beams, force)
     outcome = Outcome()
     with running(run.out):
-        jobs = _plan_all(run, inputs if shard is None else take_shard(inputs, shard), outcome)
+        share = inputs if shard is None else take_shard(inputs, shard)
+        refused = follow_moves(run.out, inputs)
+        outcome.failures = {item.path: refused[item.key] for item in share if item.key in refused}
+        jobs = _plan_all(run, [item for item in share if item.key not in refused], outcome)
         meter = _Meter(jobs, progress)
         for job, record in _work_all(run, jobs, meter):
             outcome.seconds += meter.finish(job, record)
-            if record.problem:
-                outcome.failures[job.item.path] = record.problem
+            if record.failure:
+                outcome.failures[job.item.path] = record.failure
                 continue
             outcome.done[job.item.path] = job.reason
             if len(jobs) <= FEW:
@@ -89,7 +94,10 @@ def identify_archive(
                 log.info("%s: %s", run.output(job.item, ".html"), talk or "nobody talks")
         if outcome.seconds:
             log.info("Identified %s", meter.note(outcome.seconds))
-        outcome.index = write_summary(run, always=any(path.is_dir() for path in given))
+        left = {item.key for item in share if item.path in outcome.kept or item.path in outcome.failures}
+        refresh_results(bank, run.out, but={item.key for item in inputs} - left)
+        device = "cpu" if settings.executor.address else settings.device
+        outcome.index = write_summary(bank, run.out, device, always=any(path.is_dir() for path in given))
     return outcome
 
 
@@ -97,7 +105,7 @@ def _plan_all(run: Run, inputs: Sequence[Input], outcome: Outcome) -> list[Job]:
     """The jobs, those that need no audio first. Says why each is due."""
     jobs = []
     for item in inputs:
-        old = load_record(run.out, item.key) or Record("")
+        old = load_record(run.place(item)) or Record("")
         try:
             match plan_with_fallback(run, item, old):
                 case Job() as job:
@@ -107,7 +115,7 @@ def _plan_all(run: Run, inputs: Sequence[Input], outcome: Outcome) -> list[Job]:
                 case None:
                     outcome.current.append(item.path)
         except (UserError, OSError) as error:
-            outcome.failures[item.path] = str(fail(run, item, old, error).problem)
+            outcome.failures[item.path] = str(fail(run, item, error).problem)
     if run.transcript and jobs and not any(job.transcript for job in jobs):
         log.warning("%s holds no transcript that is named like one of the inputs.", run.transcript)
     if outcome.current:
@@ -119,11 +127,14 @@ def _plan_all(run: Run, inputs: Sequence[Input], outcome: Outcome) -> list[Job]:
             "".join(f"  {path or counted(count, 'input')}: {reason}\n" for (path, reason), count in causes.items()),
             REMEDY,
         )
-    lines = Counter((job.identify, job.item.path if len(jobs) <= FEW else "", job.reason) for job in jobs)
-    for (identify, path, reason), count in lines.items():
-        action = "Identifying" if identify else "Rewriting the results of"
+    lines = Counter((_action(job), job.item.path if len(jobs) <= FEW else "", job.reason) for job in jobs)
+    for (action, path, reason), count in lines.items():
         log.info("%s %s: %s", action, path or counted(count, "input"), reason)
-    return sorted(jobs, key=lambda job: job.identify)
+    return sorted(jobs, key=lambda job: job.listens)
+
+
+def _action(job: Job) -> str:
+    return "Identifying" if job.listens else "Naming the voices of" if job.identify else "Rewriting the results of"
 
 
 def _work_all(run: Run, jobs: list[Job], meter: _Meter) -> Iterator[tuple[Job, Record]]:
@@ -170,7 +181,7 @@ class _Meter:
 
     def finish(self, job: Job, record: Record) -> float:
         """Count a job, and return the seconds of audio that it identified."""
-        seconds = record.duration if job.identify and record.basis == job.basis else 0.0
+        seconds = record.duration if job.listens and record.basis == job.basis else 0.0
         del self.left[job.item.key]
         self.seconds, self.heard, self.length = self.seconds + seconds, 0.0, 0.0
         self._show(job.size)

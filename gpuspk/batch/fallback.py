@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from gpuspk.batch.plan import ALWAYS, Job, Run, plan
-from gpuspk.batch.records import Record
+from gpuspk.batch.plan import Job, Run, plan
+from gpuspk.batch.records import ALWAYS, Record
 from gpuspk.errors import UserError
 from gpuspk.io.inputs import Input
 from gpuspk.io.results import read_timeline

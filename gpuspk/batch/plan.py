@@ -1,4 +1,4 @@
-"""Decide what each input needs: nothing, its outputs written again, or its audio identified."""
+"""Decide what each input needs: nothing, its outputs written again, its voices named again, or its audio read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,19 +7,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from gpuspk.batch.records import Record, index_mark
+from gpuspk.batch.kept import evidence_stamp
+from gpuspk.batch.outputs import beams_are_current, missing_outputs
+from gpuspk.batch.publish import shown_people, why_outdated
+from gpuspk.batch.records import ALWAYS, Place, Record, index_mark
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.inputs import BEAMS, Input
 from gpuspk.io.meeting.load import Meeting
-from gpuspk.io.results import check_result_path, is_result
+from gpuspk.io.results import TRACKS, check_result_path, is_result
 from gpuspk.io.sources import Source
-from gpuspk.io.stamps import code_stamp, file_stamp, settings_stamp
+from gpuspk.io.stamps import code_stamp, file_stamp, settings_stamp, settings_tree
 from gpuspk.io.transcripts.naming import SUFFIXES, find_transcript
 from gpuspk.models.pretrained import BUILTIN, model_names, wanted_models
 from gpuspk.settings import DECISION_SIDE, EVIDENCE_SIDE, Settings
 
-ALWAYS = [".rttm", ".json", ".html"]  # the outputs of every input
 CHANGES = {
     "input": "the input changed",
     "bank": "the bank's voices changed",
@@ -62,8 +64,15 @@ class Run:
 
     @cached_property
     def people(self) -> dict[str, list[Any]]:
-        """What outputs show of each person: their name and their photo's size and date."""
-        return {s.id: [s.name, s.photo and file_stamp(s.photo)[1:]] for s in self.bank.speakers}
+        return shown_people(self.bank)
+
+    @cached_property
+    def tree(self) -> dict[str, Any]:
+        """The settings, as results hold them."""
+        return settings_tree(self.settings)
+
+    def place(self, item: Input) -> Place:
+        return Place(self.out, item.key)
 
     def output(self, item: Input, ending: str) -> Path:
         return self.out / (item.key + ending)
@@ -76,16 +85,21 @@ class Job:
     item: Input
     source: Source
     reason: str
-    identify: bool  # False: its turns are right as they are in NAME.json, so no audio is decoded
+    identify: bool  # False: its findings are right as they are
     old: Record
     basis: dict[str, Any]
     transcript: list[Any] | None  # the stamp of its transcript
     beams: bool  # asked for, or written before and still there
+    kept: bool = False  # its evidence holds, so identifying it reads no audio
+
+    @property
+    def listens(self) -> bool:
+        return self.identify and not self.kept
 
     @property
     def size(self) -> int:
         """Bytes to read, as a measure of the work."""
-        return 10_000 + self.identify * sum(size for _, size, _ in self.basis["input"])
+        return 10_000 + self.listens * sum(size for _, size, _ in self.basis["input"])
 
 
 def plan(run: Run, item: Input, old: Record, models: dict[str, str]) -> Job | None:
@@ -99,40 +113,30 @@ def plan(run: Run, item: Input, old: Record, models: dict[str, str]) -> Job | No
         **run.basis,
         "models": models,
     }
-    same_source = old.source == basis["input"][0][0]
-    transcript = _transcript(run, item, old if same_source else None)
+    place, transcript = run.place(item), _transcript(run, item, old)
     beams = isinstance(source, Meeting) and (run.beams or (BEAMS in old.outputs and run.output(item, BEAMS).is_dir()))
-    missing = [ending for ending in old.outputs if not _is_there(run.output(item, ending))]
 
     def job(reason: str, identify: bool = True) -> Job:
-        return Job(item, source, reason, identify, old, basis, transcript, beams)
+        kept = not run.force and old.evidence == evidence_stamp(basis)
+        return Job(item, source, reason, identify, old, basis, transcript, beams, kept)
 
     if old.basis is None:
         return job("it was left unfinished" if old.outputs else "it failed before" if old.problem else "it is new")
-    if not same_source:
-        return job("the results of that name are another file's, and are replaced")
     if run.force:
         return job("--force was given")
     if changed := [key for key in basis if basis[key] != old.basis.get(key)]:
         causes = dict.fromkeys(CHANGES.get(key, f"the setting {key} changed") for key in changed)
         return job(", ".join([*causes][:3]))
-    if beams and (BEAMS not in old.outputs or any(ending.startswith(BEAMS) for ending in missing)):
-        return job("its beamformed audio is missing")
-    missing = [ending for ending in missing if not ending.startswith(BEAMS)]
-    if {".json", ".tracks.csv"}.intersection(missing):
-        return job(f"its {missing[0]} file is missing")
-    if any(run.people[person] != shown for person, shown in old.people.items()):
-        return job("a name or photo changed", identify=beams)  # beams are files named after people
-    if missing:
-        return job(f"its {missing[0]} file is missing", identify=False)
+    outdated = why_outdated(place, old, run.people)
+    if outdated and (lost := {".json", TRACKS}.intersection(missing_outputs(place, old))):
+        return job(f"its {min(lost)} file is missing")
+    if outdated:
+        return job(outdated, identify=False)
+    if beams and not beams_are_current(place, old):
+        return job("its beamformed audio is missing or stale", identify=False)
     if transcript != old.transcript:
         return job("its transcript changed", identify=False)
-    return job("it failed before", identify=False) if old.problem else None
-
-
-def _is_there(path: Path) -> bool:
-    """An empty JSON or page is what a power cut can leave."""
-    return path.exists() and (path.suffix not in (".json", ".html") or path.stat().st_size > 0)
+    return job("it failed before", identify=False) if old.failure else None
 
 
 def check_nothing_is_overwritten(run: Run, item: Input, old: Record, endings: Sequence[str]) -> None:
@@ -149,12 +153,12 @@ def check_nothing_is_overwritten(run: Run, item: Input, old: Record, endings: Se
             )
 
 
-def _transcript(run: Run, item: Input, old: Record | None) -> list[Any] | None:
+def _transcript(run: Run, item: Input, old: Record) -> list[Any] | None:
     """The one that was given; else the one that was used before; else the one beside the input."""
     if run.transcript and not run.transcript.is_dir():
         return file_stamp(run.transcript)
     found = _look_in(run, run.transcript / item.folder, item) if run.transcript else None
-    if not found and old and old.transcript and Path(old.transcript[0]).is_file():
+    if not found and old.transcript and Path(old.transcript[0]).is_file():
         found = Path(old.transcript[0])
     found = found or _look_in(run, item.path.parent, item)
     return file_stamp(found) if found else None

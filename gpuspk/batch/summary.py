@@ -1,8 +1,9 @@
 """The index page and the table of talk times, of all that an output folder holds."""
 
+import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
@@ -10,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from gpuspk.batch.plan import Run
+from gpuspk.batch.changed import is_changed, seal, set_aside
 from gpuspk.batch.records import Record, all_records, folder_lock, index_mark, unpack
 from gpuspk.batch.recurring import group_voices
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
+from gpuspk.io.bank import Bank
 from gpuspk.io.results import read_timeline
 from gpuspk.io.stamps import code_stamp, file_stamp
 from gpuspk.io.tables import write_table
@@ -35,38 +37,47 @@ class Voice(NamedTuple):
     embedding: np.ndarray
 
 
-def write_summary(run: Run, always: bool) -> Path | None:
+def write_summary(bank: Bank, out: Path, device: str = "cpu", always: bool = False) -> Path | None:
     """Write `index.html` and `talk_time.csv`, and return the page. Unless `always`, one file's results get neither."""
-    with folder_lock(run.out):
-        records = all_records(run.out)
-        if len(records) < 2 and not always and not index_mark(run.out, "index.html").exists():
+    with folder_lock(out):
+        records = all_records(out)
+        if len(records) < 2 and not always and not index_mark(out, "index.html").exists():
             return None
-        failures = {Path(r.source): r.problem for r in records.values() if r.problem and Path(r.source).exists()}
+        failures = {Path(r.source): r.failure for r in records.values() if r.failure and Path(r.source).exists()}
         rows = {
             key: MeetingRow(report, record.duration, record.talk)
             for key, record in records.items()
-            if record.basis and not record.problem and (report := run.out / f"{key}.html").exists()
+            if record.basis and (report := out / f"{key}.html").exists()
         }
-        write_table(
-            _own_name(run.out, "talk_time", ".csv", {}),
-            ("meeting", "speaker", "seconds", "meeting_seconds"),
-            ((key, *talk, round(row.duration, 3)) for key, row in rows.items() for talk in row.talk.items()),
-        )
-        page = _own_name(run.out, "index", ".html", records)
-        return write_index(page, run.bank, [*rows.values()], failures, _recurring(run, records, rows))
+        voices = _recurring(out, resolve_device(device), records, rows)
+        with _own_file(out, "talk_time", ".csv", {}) as table:
+            write_table(
+                table,
+                ("meeting", "speaker", "seconds", "meeting_seconds"),
+                ((key, *talk, round(row.duration, 3)) for key, row in rows.items() for talk in row.talk.items()),
+            )
+        with _own_file(out, "index", ".html", records) as page:
+            return write_index(page, bank, [*rows.values()], failures, voices)
 
 
-def _own_name(out: Path, stem: str, suffix: str, reports: Mapping[str, Record]) -> Path:
-    """`index.html`; or `index-2.html` and so on, where that is a report or a file of the user's."""
+@contextmanager
+def _own_file(out: Path, stem: str, suffix: str, reports: Mapping[str, Record]) -> Iterator[Path]:
+    """`index.html`, to write; or `index-2.html` and so on, where that is a report or a file of the user's."""
     for name in (stem if number == 1 else f"{stem}-{number}" for number in count(1)):
         path, mark = out / (name + suffix), index_mark(out, name + suffix)
         if name not in reports and (mark.exists() or not path.exists()):
             break
-    mark.touch()
-    return path
+    with suppress(FileNotFoundError, ValueError):  # a kill leaves no seal
+        if is_changed(path, json.loads(mark.read_bytes())):
+            set_aside(path)
+    mark.write_bytes(b"")
+    yield path
+    mark.write_text(json.dumps(seal(path)))
 
 
-def _recurring(run: Run, records: Mapping[str, Record], rows: Mapping[str, MeetingRow]) -> list[RecurringVoice]:
+def _recurring(
+    out: Path, device: torch.device, records: Mapping[str, Record], rows: Mapping[str, MeetingRow]
+) -> list[RecurringVoice]:
     spaces: dict[tuple[str, str, int], list[Voice]] = defaultdict(list)  # within one, embeddings can be compared
     for key, row in rows.items():
         basis, embedder = records[key].basis or {}, records[key].models.get("embedder", "")
@@ -77,24 +88,23 @@ def _recurring(run: Run, records: Mapping[str, Record], rows: Mapping[str, Meeti
             if (seconds := row.talk.get(label, 0)) >= LEAST_SECONDS:
                 voice = Voice(key, label, seconds, unpack(text))
                 spaces[embedder, str(basis.get("voice.background")), len(voice.embedding)].append(voice)
-    groups = [group for (embedder, *_), voices in spaces.items() for group in _groups(run, embedder, voices)]
+    groups = [group for (embedder, *_), voices in spaces.items() for group in _groups(device, embedder, voices)]
     found = []
     for group in sorted(groups, key=lambda group: -sum(voice.seconds for voice in group))[:VOICES_SHOWN]:
         for first in (voice for voice in group if _is_intact(records[voice.key])):
             with suppress(UserError):  # its result has gone
-                timeline = read_timeline(run.out / f"{first.key}.json", positions=False)
+                timeline = read_timeline(out / f"{first.key}.json", positions=False)
                 order = [first, *(voice for voice in group if voice is not first)]
                 found.append(RecurringVoice([(rows[voice.key], voice.label) for voice in order], timeline))
                 break
     return found
 
 
-def _groups(run: Run, embedder: str, voices: Sequence[Voice]) -> list[list[Voice]]:
+def _groups(device: torch.device, embedder: str, voices: Sequence[Voice]) -> list[list[Voice]]:
     """The recurring ones among `voices`, whose embeddings are all by the model named `embedder`."""
     numbers = {key: number for number, key in enumerate(dict.fromkeys(voice.key for voice in voices))}
     if len(numbers) < 2:
         return []
-    device = resolve_device("cpu" if run.settings.executor.address else run.settings.device)
     groups = group_voices(
         torch.from_numpy(np.stack([voice.embedding for voice in voices])).to(device, torch.float32),
         torch.tensor([numbers[voice.key] for voice in voices], device=device),
@@ -106,4 +116,4 @@ def _groups(run: Run, embedder: str, voices: Sequence[Voice]) -> list[list[Voice
 
 def _is_intact(record: Record) -> bool:
     """Whether the input's files are still those that were identified, and so can be played and enrolled from."""
-    return record.basis is not None and all(file_stamp(Path(stamp[0])) == stamp for stamp in record.basis["input"])
+    return all(file_stamp(Path(stamp[0])) == stamp for stamp in record.inputs)

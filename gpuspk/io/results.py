@@ -42,11 +42,11 @@ def table_endings(timeline: Timeline) -> list[str]:
     return [] if timeline.tracks is None else [FRAMES, TRACKS] if timeline.tracks.tracked else [FRAMES]
 
 
-def write_results(timeline: Timeline, out_dir: str | PathLike, settings: Settings) -> list[Path]:
+def write_results(timeline: Timeline, out_dir: str | PathLike, settings: Settings | dict[str, Any]) -> list[Path]:
     """Write each file atomically, the JSON last, and return their paths. Voiceprints stay out: results get shared."""
     rttm, frames, tracks, result = (Path(out_dir, timeline.name + end) for end in (".rttm", FRAMES, TRACKS, ".json"))
     check_result_path(result)
-    timeline = replace(timeline, turns=tuple(sorted(map(_rounded, timeline.turns), key=_order)))
+    timeline = as_written(timeline)
     write_rttm(rttm, timeline.name, timeline.turns)
     written = [rttm]
     if timeline.tracks is not None:
@@ -57,20 +57,24 @@ def write_results(timeline: Timeline, out_dir: str | PathLike, settings: Setting
         if timeline.tracks.tracked:
             write_tracks(tracks, timeline.tracks)
             written.append(tracks)
-    write_text(result, _one_entry_a_line(_content(timeline, settings)))
+    write_text(result, one_entry_a_line(_content(timeline, settings)))
     return [*written, result]
 
 
-def _rounded(turn: Turn) -> Turn:
-    start, end, confidence = (round(float(value), 3) for value in (turn.start, turn.end, turn.confidence))
-    return Turn(start, end, turn.speaker, confidence, turn.person)
+def as_written(timeline: Timeline) -> Timeline:
+    """With its turns in order and to the millisecond, as the files hold them."""
+    turns = (
+        Turn(round(float(t.start), 3), round(float(t.end), 3), t.speaker, round(float(t.confidence), 3), t.person)
+        for t in timeline.turns
+    )
+    return replace(timeline, turns=tuple(sorted(turns, key=_order)))
 
 
 def _order(turn: Turn) -> tuple[float, float, str, str]:
     return turn.start, turn.end, turn.person or "", turn.speaker
 
 
-def _content(timeline: Timeline, settings: Settings) -> dict[str, Any]:
+def _content(timeline: Timeline, settings: Settings | dict[str, Any]) -> dict[str, Any]:
     positions = None
     if timeline.tracks is not None:
         paths = zip(
@@ -94,7 +98,7 @@ def _content(timeline: Timeline, settings: Settings) -> dict[str, Any]:
     }
 
 
-def _one_entry_a_line(content: dict[str, Any]) -> str:
+def one_entry_a_line(content: dict[str, Any]) -> str:
     """JSON that people can read and diff, without a line for every number."""
 
     def dump(value: Any, depth: int) -> str:
@@ -113,11 +117,16 @@ def _one_entry_a_line(content: dict[str, Any]) -> str:
 
 def read_timeline(path: str | PathLike, positions: bool = True) -> Timeline:
     """The timeline in `NAME.json`. Its positions, which need torch, are those of the frames' middles."""
-    text = read_text(Path(path))
+    return read_result(Path(path), positions)[0]
+
+
+def read_result(path: Path, positions: bool = True) -> tuple[Timeline, dict[str, Any]]:
+    """`read_timeline`, and the settings that made it."""
+    text = read_text(path)
     try:
         content = json.loads(text)
         if content["format"] == FORMAT and content["version"] <= VERSION:
-            return _timeline(content, positions)
+            return _timeline(content, positions), dict(content.get("settings", {}))
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
         raise UserError(f"{path} is not a result of gpuspk, or it is damaged. Run `gpuspk identify` again.") from None
     raise UserError(f"{path} was written by another program or a newer version of gpuspk. Upgrade gpuspk.")

@@ -1,6 +1,8 @@
 """What stored work rests on, as JSON values that differ once it is stale."""
 
+import hashlib
 import json
+import os
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -14,6 +16,7 @@ PACKAGE = Path(__file__).parents[1]
 # What can change a turn, a name or an embedding. The ways in and out, and the demo's voices, cannot.
 RESULT_MAKERS = ("constants.py", "settings", "ops", "models", "simulation", "io", "pipelines", "data")
 KINDS = (".py", ".safetensors", ".json", ".yaml")
+SAMPLES, SAMPLE_BYTES = 16, 1 << 15
 
 
 @cache
@@ -36,9 +39,26 @@ def file_stamp(path: Path) -> list[Any]:
     return [str(path.resolve()), status.st_size, status.st_mtime_ns]
 
 
+def content_stamp(paths: Iterable[Path]) -> str:
+    """What tells files wherever they are moved: a checksum of the size and of some stretches of each."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(b"%d " % (size := file.seek(0, os.SEEK_END)))
+            for start in range(0, size, max(size // SAMPLES, SAMPLE_BYTES)):
+                file.seek(start)
+                digest.update(file.read(SAMPLE_BYTES))
+    return digest.hexdigest()[:24]
+
+
+def settings_tree(settings: Settings) -> dict[str, Any]:
+    """As JSON gives them back."""
+    return json.loads(json.dumps(asdict(settings), default=str))
+
+
 def settings_stamp(settings: Settings, sections: Iterable[str]) -> dict[str, Any]:
     """The settings in `sections`, by dotted key. A trained model counts as its file, which may be trained again."""
-    tree = json.loads(json.dumps(asdict(settings), default=str))
+    tree = settings_tree(settings)
     flat: dict[str, Any] = {}
     for key in sections:
         flat |= {f"{key}.{k}": v for k, v in tree[key].items()} if isinstance(tree[key], dict) else {key: tree[key]}

@@ -26,11 +26,16 @@ def on_cpu(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name: t.detach().to("cpu", copy=True, memory_format=torch.contiguous_format) for name, t in tensors.items()}
 
 
+def tensor_bytes(tensors: dict[str, Tensor]) -> bytes:
+    """The content of their file."""
+    tensors = on_cpu(tensors)
+    return safetensors.torch.save({**tensors, CHECKSUM: torch.tensor(_checksum(tensors))})
+
+
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     """Write atomically."""
-    tensors = on_cpu(tensors)
     with atomic(path) as temporary:
-        temporary.write_bytes(safetensors.torch.save({**tensors, CHECKSUM: torch.tensor(_checksum(tensors))}))
+        temporary.write_bytes(tensor_bytes(tensors))
 
 
 def read_tensors(path: Path) -> dict[str, Tensor] | None:

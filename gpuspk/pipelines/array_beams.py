@@ -23,11 +23,11 @@ def write_beams(meeting: Meeting, timeline: Timeline, folder: Path, settings: Se
         return []
     speakers, people = list(timeline.talk_time()), timeline.tracks.people
     seconds = torch.zeros(len(people), len(speakers))
-    for turn in timeline.turns:
+    for turn in (turn for turn in timeline.turns if turn.person in people):  # a correction may add one of no track
         seconds[people.index(str(turn.person)), speakers.index(turn.speaker)] += turn.end - turn.start
     mixing = (seconds > 0) & (seconds == seconds.amax(1, keepdim=True))  # a track belongs to its main voice
     speakers, mixing = [s for s, has in zip(speakers, mixing.any(0), strict=True) if has], mixing[:, mixing.any(0)]
-    paths = [folder / f"{stem}.flac" for stem in _stems(speakers)]
+    paths = [folder / f"{stem}.flac" for stem in beam_stems(speakers)]
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         temporaries = [stack.enter_context(atomic(path)) for path in paths]
@@ -43,7 +43,7 @@ def write_beams(meeting: Meeting, timeline: Timeline, folder: Path, settings: Se
     return paths
 
 
-def _stems(names: list[str]) -> list[str]:
+def beam_stems(names: list[str]) -> list[str]:
     """File names that any system takes, numbered where two would be one file."""
     stems: dict[str, str] = {}
     for name in names:

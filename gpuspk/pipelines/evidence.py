@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from gpuspk.io.meeting.tracks import Tracks
+from gpuspk.models.speaker.scoring import Voices
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,13 @@ class VoiceEvidence(Evidence):
 
     identity: Tensor  # (voices, speakers): log-odds against a stranger
     voiceprints: Tensor  # (voices, dimensions), unit length
+    sums: Tensor = field(default_factory=lambda: torch.zeros(0, 0))  # with `seconds`, the parts of `voices`
+    seconds: Tensor = field(default_factory=lambda: torch.zeros(0))
+
+    @property
+    def voices(self) -> Voices:
+        """The pooled embeddings, from which `identity` can be made again for other people."""
+        return Voices(self.sums, self.seconds)
 
 
 @dataclass(frozen=True, kw_only=True)

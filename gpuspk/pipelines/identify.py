@@ -32,19 +32,27 @@ def identify_many(
     settings: Settings = DEFAULTS,
     attendees: Names = None,
     progress: Progress | None = None,
+    keep: Callable[[Evidence], object] = lambda evidence: None,
 ) -> Iterator[Timeline | UserError]:
-    """`identify` of each path in turn, or what is wrong with it. `progress` is told the seconds of audio done."""
+    """`identify` of each path in turn, or what is wrong with it. `progress` is told the seconds of audio done.
+
+    `keep` is handed each one's evidence, where there is any, just before its timeline is yielded.
+    """
     settings = settled(settings)
     tell: Progress = progress or (lambda seconds: None)
 
     def is_batched(source: Source | UserError) -> bool:
         return isinstance(source, Recording) and choose_method(source, settings) is MONO and not settings.online
 
+    def decided(evidence: Evidence) -> Timeline:
+        keep(evidence)
+        return decide(evidence, settings)
+
     def alone(source: Source) -> Timeline:
         if isinstance(source, Recording) and choose_method(source, settings) is MONO:
             timeline = _noted(listen(bank, source, settings, attendees))
         else:
-            timeline = decide(gather(bank, source, settings, attendees), settings)
+            timeline = decided(gather(bank, source, settings, attendees))
         tell(timeline.duration)
         return timeline
 
@@ -53,7 +61,7 @@ def identify_many(
         if batched:
             recordings = (source for source in run if isinstance(source, Recording))
             for found in gather_many(bank, recordings, bank.select(attendees), settings, tell):
-                yield found if isinstance(found, UserError) else decide(found, settings)
+                yield found if isinstance(found, UserError) else decided(found)
         else:
             yield from (source if isinstance(source, UserError) else attempt(alone, source) for source in run)
 

@@ -39,7 +39,7 @@ class Archive:
             write_audio(Path("in", name), torch.zeros(16000))
         self.decoded, self.tracks, self.fault = [], None, lambda path, settings: None
 
-    def identify_many(self, bank, sources, settings, attendees, progress):
+    def identify_many(self, bank, sources, settings, attendees, progress, keep):
         first, second = (speaker.name for speaker in bank.speakers[:2])
         for source in sources:
             self.fault(path := source.path, settings)
@@ -87,13 +87,14 @@ def test_the_tree_is_mirrored_and_a_rerun_does_nothing(archive):
     [
         (lambda a: write_audio(Path("in/c.wav"), torch.zeros(32000)), "the input changed", ["c.wav"]),
         (lambda a: write_audio(Path("in/d.wav"), torch.zeros(32000)), "it is new", ["d.wav"]),
-        (lambda a: Path("in/c.wav").rename("in/c.wave"), "are another file's", ["c.wave"]),
+        (lambda a: Path("in/c.wav").rename("in/c.wave"), "it was moved", []),
         (lambda a: a.bank.add("Cy", [(torch.ones(9), "")]), "the bank's voices changed", NAMES),
         (lambda a: a.bank.rename("Ann", "Ann Lee"), "a name or photo changed", []),
         (lambda a: [a.bank.rename(*p) for p in (("Ann", "x"), ("Bo", "Ann"), ("x", "Bo"))], "a name or photo", []),
         (lambda a: Path("out/c.html").unlink(), "its .html file is missing", []),
         (lambda a: Path("out/c.json").unlink(), "its .json file is missing", ["c.wav"]),
-        (lambda a: [Path("out/c.json").write_text("{"), Path("out/c.rttm").unlink()], "is damaged", ["c.wav"]),
+        (lambda a: [Path("out/c.json").write_text(""), Path("out/c.rttm").unlink()], "is missing", ["c.wav"]),
+        (lambda a: [Path("out/.gpuspk/c.found").write_text("{"), Path("out/c.rttm").unlink()], "is missing", []),
         (lambda a: Path("out/.gpuspk/c.state").write_text("[1"), "it is new", ["c.wav"]),
     ],
 )

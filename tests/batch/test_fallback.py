@@ -52,6 +52,10 @@ def archive(tmp_path, monkeypatch):
     return archive
 
 
+def spoil(name):
+    Path("out", name).write_text("{")
+
+
 def results(archive):
     return {name: content for name, content in snapshot(archive.out).items() if Path(name).stem in ("audio", "c")}
 
@@ -96,8 +100,7 @@ def test_a_fallback_leaves_what_the_pretrained_models_made_and_says_so(archive, 
     ("change", "reason"),
     [
         (lambda: write_audio(C, torch.zeros(32000)), "the input changed"),
-        (lambda: C.rename("in/c.wave"), "another file's"),
-        (lambda: [Path("out/c.json").write_text("{"), Path("out/c.html").unlink()], "its .json file is damaged"),
+        (lambda: [*map(spoil, ("c.json", ".gpuspk/c.found")), Path("out/c.html").unlink()], ".json file is damaged"),
     ],
 )
 def test_results_that_are_of_no_use_are_left_too_but_fail_their_input(archive, change, reason):

@@ -54,9 +54,12 @@ def find_transcript(recording: Path) -> Path | None:
     return None
 
 
-def name_transcript(path: Path, timeline: Timeline) -> Transcript:
-    """Give each segment or cue, and each word that has a time, the name of whoever talks most during it."""
-    text = read_text(path)
+def name_transcript(path: Path, timeline: Timeline, copy: Path | None = None) -> Transcript:
+    """Give each segment or cue, and each word that has a time, the name of whoever talks most during it.
+
+    A `copy` is read in place of `path`.
+    """
+    text = read_text(copy or path)
     whisper = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
     cues, named = (_name_whisper if whisper else _name_subtitles)(path, text, timeline.turns)
     if cues and (first := min(cue.start for cue in cues)) > timeline.duration:

@@ -68,6 +68,8 @@ def gather_array(bank: Bank, source: Meeting, speakers: Sequence[Speaker], setti
         speech=speech[:, :people],
         identity=embedder.scoring.identity(voices, known),
         voiceprints=voices.voiceprints,
+        sums=voices.sums,
+        seconds=voices.seconds,
         alike=embedder.scoring.match_odds(voices, voices),
         tracks=tracks,
         notes=(*source.notes, *spans.notes()),

@@ -19,7 +19,7 @@ from gpuspk.io.labels.references import Reference, file_id, load_references, mat
 from gpuspk.io.names import is_unknown, name_key, suggestion
 from gpuspk.io.paths import find_files, is_audio, is_meeting
 from gpuspk.io.sources import Source, resolve_source
-from gpuspk.io.timeline import Turn
+from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.io.transcripts.naming import read_labels
 
 log = logging.getLogger(__name__)
@@ -91,6 +91,16 @@ def labelled_clips(
         hint = suggestion(voice, seen) if voice else "Name an unknown voice with --voice and --name."
         raise UserError(f"{labels} has no solo speech of {voice or 'a named speaker'} within the audio. {hint}")
     return clips
+
+
+def voice_clip(timeline: Timeline, voice: str, name: str) -> NewClip:
+    """The solo speech of one voice of a result."""
+    if not timeline.source or not timeline.source.exists():
+        raise UserError(f"{voice} cannot be enrolled: the recording of {timeline.name} has gone. Use another meeting.")
+    (samples,) = _cut(resolve_source(timeline.source), [solo_spans(timeline.turns, voice)])
+    if not len(samples):
+        raise UserError(f"{voice} never talks alone in {timeline.name}, and cannot be enrolled. Use another meeting.")
+    return NewClip(name, f"{timeline.source} ({voice})", samples.contiguous)
 
 
 def solo_spans(turns: Sequence[Turn], speaker: str) -> list[tuple[float, float]]:

@@ -15,10 +15,11 @@ from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.bank import Bank
 from gpuspk.io.bank.photos import small_photo
 from gpuspk.io.names import clean_name, name_key
+from gpuspk.io.timeline import Timeline
 from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.speaker.embedder import Embedder
 from gpuspk.models.speaker.scoring import Voices
-from gpuspk.pipelines.enroll.clips import NewClip, labelled_clips, plain_clips, read_clip
+from gpuspk.pipelines.enroll.clips import NewClip, labelled_clips, plain_clips, read_clip, voice_clip
 from gpuspk.pipelines.enroll.voices import enrolled_voices, segment_voices, speech_of, speech_segments
 from gpuspk.pipelines.stages import load_embedder
 from gpuspk.settings import DEFAULTS, Settings
@@ -85,6 +86,11 @@ def enroll_samples(
 ) -> Enrolled:
     """Enrol one person from 16 kHz samples (n). `origin` says where they came from."""
     return _enroll(bank, [NewClip(name, origin, lambda: samples, photo)], settings)[0]
+
+
+def enroll_voice(bank: Bank, timeline: Timeline, voice: str, name: str, settings: Settings = DEFAULTS) -> Enrolled:
+    """Enrol one voice of a result under `name`, from its recording."""
+    return _enroll(bank, [voice_clip(timeline, voice, name)], settings)[0]
 
 
 def _enroll(bank: Bank, given: Sequence[NewClip], settings: Settings, labelled: bool = False) -> list[Enrolled]:

@@ -68,6 +68,8 @@ def gather_many(
             certainty=whole.certainty[frames],
             identity=contested(diarizer.embedder.scoring.identity(whole.voices, known)),
             voiceprints=whole.voices.voiceprints,
+            sums=whole.voices.sums,
+            seconds=whole.voices.seconds,
             turn_weights=diarizer.segmenter.calibration.turn,
             notes=tuple(end.audio.notes),
             models={"segmenter": diarizer.segmenter.name, "embedder": diarizer.embedder.name},
