@@ -9,11 +9,13 @@ from pathlib import Path
 from gpuspk.constants import UNKNOWN
 from gpuspk.io.bank import Bank
 from gpuspk.io.names import is_unknown
-from gpuspk.io.sources import resolve_source
+from gpuspk.io.paths import write_text
 from gpuspk.io.timeline import Timeline
-from gpuspk.report.listening import recording
-from gpuspk.report.render import counted, relative_url, render, span, speakers
-from gpuspk.report.unknown import voice_card
+from gpuspk.report.links import link, relative_url, without_folders
+from gpuspk.report.listening import playable
+from gpuspk.report.page import source_of
+from gpuspk.report.render import counted, render, span, speakers
+from gpuspk.report.unknown import VoiceCard, clean_sample, enroll_words
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,14 @@ def write_index(
 
     cards, recordings = [], []
     for voice in sorted(voices, key=lambda voice: -voice.seconds):
-        if not (source := voice.timeline.source):
+        if not (source := source_of(voice.timeline)):
             continue
         first, label = voice.appearances[0]
         count = len({meeting.report for meeting, _ in voice.appearances})
         detail = f"talks for {span(voice.seconds)} in {counted(count, 'meeting')}"
-        cards.append(voice_card(voice.timeline, label, source, bank, first.report, f"{label} of {name(first)}", detail))
-        recordings.append(recording(resolve_source(source), first.report, target))
+        words = enroll_words(label, source.path, bank, first.report, target)
+        cards.append(VoiceCard(f"{label} of {name(first)}", detail, *clean_sample(voice.timeline, label), words))
+        recordings.append(link(playable(source, first.report), target))
 
     totals: dict[str, float] = defaultdict(float)
     for meeting in meetings:
@@ -72,4 +75,10 @@ def write_index(
     ]
     people = speakers(dict(sorted(totals.items(), key=lambda item: -item[1])), bank)
     data = {"meetings": rows, "speakers": people, "recordings": recordings}
-    return render("index.html", target, title="Who talked in which meeting", failures=failures, voices=cards, data=data)
+    failed = [
+        (Path(path.parent.name, path.name), without_folders(cause, [path.parent, target.parent, bank.path.parent]))
+        for path, cause in failures.items()
+    ]
+    links = [*recordings, *(own for card in cards for own in card.links)]
+    write_text(target, render("index.html", failures=failed, voices=cards, links=links, data=data))
+    return target

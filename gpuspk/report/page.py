@@ -1,54 +1,97 @@
 """The report of one meeting, `NAME.html`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from gpuspk.constants import FRAME, UNKNOWN
+from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.names import is_unknown
-from gpuspk.io.sources import resolve_source
+from gpuspk.io.paths import write_text
+from gpuspk.io.sources import Recording, Source, resolve_source
 from gpuspk.io.timeline import Timeline
 from gpuspk.io.transcripts.naming import Transcript
-from gpuspk.report.listening import recording
+from gpuspk.report.links import link, relative_url, without_folders
+from gpuspk.report.listening import playable
 from gpuspk.report.render import render, span, speakers
-from gpuspk.report.unknown import voice_card
+from gpuspk.report.unknown import VoiceCard, clean_sample, enroll_words
 
 PLAN_METRES = 0.1  # positions on the floor plan are rounded to this
 
 
-def write_report(timeline: Timeline, bank: Bank, out_dir: Path, transcript: Transcript | None = None) -> Path:
-    """Write `NAME.html` into `out_dir`, where `NAME.rttm` is expected too, and return its path."""
-    target, talk = Path(out_dir) / f"{timeline.name}.html", timeline.talk_time()
-    source, tracks = timeline.source and resolve_source(timeline.source), timeline.tracks
-    data = {
+def write_report(
+    timeline: Timeline, bank: Bank, out_dir: Path, transcript: Transcript | None = None, index: Path | None = None
+) -> Path:
+    """Write `NAME.html` into `out_dir`, where `NAME.rttm` is expected too, and return its path.
+
+    `index` is the archive's page, to link back to.
+    """
+    target, source = Path(out_dir) / f"{timeline.name}.html", source_of(timeline)
+    recording = source and link(playable(source, target), target)
+    voices = [
+        replace(card, words=enroll_words(card.title, source.path, bank, target, target))
+        for card in voice_cards(timeline)
+        if source and source.path.exists()
+    ]
+    page = render_report(
+        timeline,
+        who_said_what(timeline, bank, transcript) | {"room": room(timeline), "recording": recording},
+        voices=voices,
+        links=[*filter(None, [recording]), *(own for card in voices for own in card.links)],
+        index=index and relative_url(index, target),
+    )
+    write_text(target, page)
+    return target
+
+
+def render_report(timeline: Timeline, data: dict[str, Any], template: str = "report.html", **values: Any) -> str:
+    notes = [*map(without_folders, timeline.notes)]
+    return render(template, title=timeline.name, notes=notes, data=data, **values)
+
+
+def source_of(timeline: Timeline) -> Source | None:
+    """What a result was made from. A meeting file that has gone, or can no longer be read, leaves its path."""
+    try:
+        return timeline.source and resolve_source(timeline.source)
+    except UserError:
+        return timeline.source and Recording(timeline.source)
+
+
+def who_said_what(timeline: Timeline, bank: Bank, transcript: Transcript | None) -> dict[str, Any]:
+    """The part of a report's data that a correction can change."""
+    return {
         "duration": timeline.duration,
-        "speakers": speakers(talk, bank),
+        "speakers": speakers(timeline.talk_time(), bank),
         "turns": [
             (round(turn.start, 3), round(turn.end, 3), turn.speaker, round(turn.confidence, 3), turn.person)
             for turn in sorted(timeline.turns, key=lambda turn: turn.start)
         ],
         "cues": transcript and [(cue.start, cue.end, cue.speaker, cue.text) for cue in transcript.cues],
-        "recording": source and recording(source, target, target),
-        "room": _room(source, tracks, timeline.duration) if tracks and isinstance(source, Meeting) else None,
     }
-    voices = [
-        voice_card(timeline, voice, source.path, bank, target, voice, f"talks for {span(seconds)}")
-        for voice, seconds in talk.items()
-        if source and is_unknown(voice) and voice != UNKNOWN  # a plain `unknown` may be several people
+
+
+def voice_cards(timeline: Timeline) -> list[VoiceCard]:
+    return [
+        VoiceCard(voice, f"talks for {span(seconds)}", *clean_sample(timeline, voice))
+        for voice, seconds in timeline.talk_time().items()
+        if is_unknown(voice) and voice != UNKNOWN  # a plain `unknown` may be several people
     ]
-    return render("report.html", target, title=timeline.name, notes=timeline.notes, voices=voices, data=data)
 
 
-def _room(meeting: Meeting, tracks: Tracks, duration: float) -> dict[str, Any]:
+def room(timeline: Timeline) -> dict[str, Any] | None:
+    """What the floor plan shows, if there is one."""
+    if not (timeline.tracks and isinstance(meeting := source_of(timeline), Meeting)):
+        return None
     arrays = [
         {"name": array.name, "microphones": array.microphones[:, :2].double().round(decimals=3).tolist()}
         for array in meeting.arrays
     ]
-    return {"arrays": arrays, "people": _moves(tracks, duration)}
+    return {"arrays": arrays, "people": _moves(timeline.tracks, timeline.duration)}
 
 
 def _moves(tracks: Tracks, duration: float) -> list[dict[str, Any]]:

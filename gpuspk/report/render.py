@@ -1,18 +1,16 @@
 """Fill a template into one file that needs no network."""
 
-import os
 from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from gpuspk.io.bank import Bank
-from gpuspk.io.paths import write_text
+from gpuspk.io.paths import printable
 
 STATIC = Path(__file__).with_name("static")  # the live page serves these too
 
@@ -39,18 +37,13 @@ def _templates() -> Environment:
     loader = FileSystemLoader(STATIC.with_name("templates"))
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, auto_reload=False)
     templates.filters |= {"counted": counted, "span": span}
-    templates.globals["static"] = _static
+    templates.globals |= {"static": _static, "links": (), "index": None, "served": False}
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return templates
 
 
-def render(template: str, target: Path, **values: Any) -> Path:
-    write_text(target, _templates().get_template(template).render(values))
-    return target
-
-
-def relative_url(path: Path, page: Path) -> str:
-    return quote(os.fsencode(os.path.relpath(path, page.parent)))
+def render(template: str, **values: Any) -> str:
+    return printable(_templates().get_template(template).render(values))
 
 
 def speakers(talk: Mapping[str, float], bank: Bank) -> list[dict[str, Any]]:

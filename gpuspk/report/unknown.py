@@ -1,13 +1,17 @@
 """What a page shows of an unknown voice: a clean sample, and the command that names it."""
 
+import os
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 
 from gpuspk.io.bank import Bank
 from gpuspk.io.timeline import Timeline
+from gpuspk.report.links import Link, link
 
 SAMPLE_SECONDS = 8.0
 
@@ -18,7 +22,21 @@ class VoiceCard:
     detail: str
     start: float
     end: float
-    command: str  # all but its last word, the name
+    words: Sequence[str | Link] = ()  # of the command, all but the last, which is the name
+
+    @property
+    def links(self) -> list[Link]:
+        return [word for word in self.words if not isinstance(word, str)]
+
+    @property
+    def command(self) -> str:
+        """As it runs in the page's folder. The browser knows where that is, and makes the paths absolute."""
+        return shlex.join(word if isinstance(word, str) else _path(word["url"]) for word in self.words)
+
+
+def _path(url: str) -> str:
+    path = os.fsdecode(unquote_to_bytes(url))
+    return f"./{path}" if path.startswith("-") else path
 
 
 def clean_sample(timeline: Timeline, voice: str) -> tuple[float, float]:
@@ -40,11 +58,7 @@ def clean_sample(timeline: Timeline, voice: str) -> tuple[float, float]:
     return round(start + spare, 2), round(start + length - spare, 2)
 
 
-def voice_card(
-    timeline: Timeline, voice: str, source: Path, bank: Bank, report: Path, title: str, detail: str
-) -> VoiceCard:
-    """`report` is the meeting's page, beside which its RTTM lies. Paths are absolute: the command runs anywhere."""
-    paths = bank.path, source, report.with_suffix(".rttm")
-    folder, audio, rttm = (str(path.absolute()) for path in paths)
-    command = shlex.join(["gpuspk", "enroll", folder, audio, "--rttm", rttm, "--voice", voice, "--name"])
-    return VoiceCard(title, detail, *clean_sample(timeline, voice), command)
+def enroll_words(voice: str, source: Path, bank: Bank, report: Path, page: Path) -> list[str | Link]:
+    """The command on `page` that names `voice`. `report` is the meeting's page, beside which its RTTM lies."""
+    folder, audio, rttm = (link(path, page) for path in (bank.path, source, report.with_suffix(".rttm")))
+    return ["gpuspk", "enroll", folder, audio, "--rttm", rttm, "--voice", voice, "--name"]

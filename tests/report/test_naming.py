@@ -8,7 +8,7 @@ from gpuspk.io.results import read_timeline
 from tests.live.serving import conversation
 
 
-def test_the_reports_command_names_the_voice_from_any_folder(tmp_path, monkeypatch):
+def test_the_reports_command_names_the_voice_in_the_reports_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_audio(tmp_path / "Jo's a=b (1).wav", conversation(("Linda", 20), (None, 1), ("John", 10)))
     identify = ["identify", "my bank", "Jo's a=b (1).wav", "-o", "out"]

@@ -3,6 +3,7 @@ import json
 import shlex
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.io.transcripts.naming import name_transcript
 from gpuspk.report.index import MeetingRow, RecurringVoice, write_index
+from gpuspk.report.links import link
 from gpuspk.report.page import write_report
 from tests.browser import chromium, click_lane, overflows, tab
 
@@ -100,13 +102,68 @@ def test_the_command_survives_the_shell_and_the_sample_is_free_of_overlap(page, 
 
 def test_finds_the_recording_after_a_move_or_asks_for_it(page, bank, timeline, tmp_path):
     report = write_report(timeline, bank, tmp_path / "out" / "deep")
-    page.goto(shutil.move(report, tmp_path / "alone.html").as_uri())
+    page.goto(shutil.move(report, timeline.source.with_name("sent.html")).as_uri())
     expect(page.locator("#audio")).to_have_js_property("duration", 12)
     moved = timeline.source.rename(tmp_path / "moved.wav")
     page.reload()
     expect(page.locator("#unplayable")).to_be_visible()
     page.set_input_files("#choose", moved)
     expect(page.locator("#unplayable")).to_be_hidden()
+
+
+def test_no_page_holds_an_absolute_path(bank, timeline, tmp_path):
+    out, bad = tmp_path / "out", tmp_path / "my talks" / "x.wav"
+    timeline = replace(timeline, notes=(f"{tmp_path}/T.wav: a microphone is silent",))
+    row = MeetingRow(write_report(timeline, bank, out), 12, timeline.talk_time())
+    failures = {bad: f"{bad} is empty, and so is '{tmp_path}/other/y.srt'. Use WAV and/or FLAC."}
+    index = write_index(out / "index.html", bank, [row], failures, [RecurringVoice([(row, "unknown-1")], timeline)])
+    assert "<td>x.wav is empty, and so is &#39;other/y.srt&#39;. Use WAV and/or FLAC.</td>" in index.read_text()
+    assert "<li>T.wav: a microphone is silent</li>" in row.report.read_text()
+    assert tmp_path.name not in index.read_text() + row.report.read_text()
+
+
+def test_a_recording_in_another_tree_plays_though_the_page_does_not_say_where(page, bank, timeline, tmp_path):
+    far = Path("/usr/share/a secret/m.wav")
+    assert "secret" not in str(link(far, tmp_path / "m.html"))
+    (tmp_path / "deep" / "real").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "deep" / "real")
+    report = write_report(timeline, bank, tmp_path / "link").resolve()
+    page.goto(report.as_uri())
+    expect(page.locator("#audio")).to_have_js_property("duration", 12)
+    page.get_by_label("The name of unknown-1").fill("Bo")
+    assert shlex.split(page.locator(".voice code").text_content())[2:4] == [str(bank.path), str(timeline.source)]
+    assert tmp_path.name not in report.read_text()
+
+
+def test_a_result_whose_source_has_gone_still_gets_its_page(bank, timeline, tmp_path):
+    for name in ("gone.wav", "gone.yaml"):
+        text = write_report(replace(timeline, source=tmp_path / name), bank, tmp_path).read_text()
+        assert "unknown-1" in text and 'class="command"' not in text
+
+
+def test_the_next_doubtful_turn_follows_the_place_also_after_a_reload(page, bank, timeline, tmp_path):
+    turns = (Turn(1, 2, "Ann", 0.5), Turn(3, 4, "Ann"), Turn(5, 7, "Ann", 0.5), Turn(5, 6, "Bo", 0.5))
+    page.goto(write_report(replace(timeline, turns=(*turns, Turn(9, 10, "Bo", 0.5))), bank, tmp_path).as_uri())
+
+    def next_is(text):
+        page.click("#doubtful")
+        expect(page.get_by_role("status")).to_contain_text(text)
+
+    click_lane(page, "Ann", 3.5)
+    next_is("Ann, 0:05")
+    page.reload()
+    next_is("Bo, 0:05")
+    next_is("Bo, 0:09")
+    next_is("Ann, 0:01")
+    page.evaluate("new Promise((done) => { audio.pause(); audio.currentTime = 8; audio.onseeked = done; })")
+    next_is("Bo, 0:09")
+
+
+def test_a_seek_in_the_player_plays_on(page, bank, timeline, tmp_path):
+    page.goto(write_report(timeline, bank, tmp_path).as_uri())
+    page.evaluate("audio.addEventListener('playing', () => (audio.currentTime = 11.5), { once: true })")
+    click_lane(page, "Ann", 2)
+    page.wait_for_function("() => audio.ended")
 
 
 def test_the_floor_plan_follows_people_and_an_array_plays_in_meeting_time(page, bank, tmp_path):
@@ -128,13 +185,14 @@ def test_the_floor_plan_follows_people_and_an_array_plays_in_meeting_time(page, 
     click_lane(page, "Bo", 3.2)
     assert played(page)[0] == pytest.approx(3, abs=0.3)
     page.locator("#moment").fill("10")
+    expect(page.locator("#audio")).to_have_js_property("currentTime", 10)
     expect(page.locator("#floor .marker text")).to_have_text(["Ann"])
     expect(page.locator("#floor .talking text")).to_have_text("Ann")
 
 
 def test_three_hours_stay_small_and_every_turn_can_be_reached(page, bank, timeline, tmp_path):
     turns = tuple(Turn(2 * i, 2 * i + 1.5, f"Person {i % 8}") for i in range(5400))
-    report = write_report(replace(timeline, duration=10800, turns=turns), bank, tmp_path)
+    report = write_report(replace(timeline, duration=10800, turns=turns, source=None), bank, tmp_path)
     assert report.stat().st_size < 400_000
     page.goto(report.as_uri())
     for _ in range(12):
@@ -164,7 +222,7 @@ def test_an_empty_meeting_says_so(page, bank, tmp_path):
 
 def test_the_index_links_meetings_lists_failures_and_ranks_recurring_voices(page, bank, timeline, tmp_path):
     out = tmp_path / "out"
-    first = MeetingRow(write_report(timeline, bank, out / "a #1"), 12, timeline.talk_time())
+    first = MeetingRow(write_report(timeline, bank, out / "a #1", index=out / "index.html"), 12, timeline.talk_time())
     other = replace(timeline, name="b", turns=(Turn(0, 2, "unknown-1"), Turn(2, 11, "unknown-2"), Turn(11, 12, "Ann")))
     second = MeetingRow(write_report(other, bank, out), 12, other.talk_time())
     voices = [
@@ -175,12 +233,16 @@ def test_the_index_links_meetings_lists_failures_and_ranks_recurring_voices(page
 
     expect(page.locator(".failed tbody td")).to_have_text(MARKUP)
     expect(page.locator(".voice p")).to_have_text(["talks for 12 s in 2 meetings", "talks for 2 s in 1 meeting"])
+    page.locator(".voice input").first.fill("Bo")
     assert str(first.report.with_suffix(".rttm")) in shlex.split(page.locator(".voice code").first.text_content())
     expect(page.locator("#people li").nth(1)).to_contain_text("Ann0:06")
     page.locator(".listen").first.click()
     assert played(page)[0] == pytest.approx(7, abs=0.3)
     page.get_by_role("searchbox").fill("UNKNOWN-2")
     expect(page.locator("#meetings a")).to_have_text(["b"])
-    page.get_by_role("searchbox").fill("josé")
+    page.get_by_role("searchbox").fill("JOSE")
     page.locator("#meetings a").click()
     expect(page.locator("h1")).to_have_text(timeline.name)
+    page.get_by_role("link", name="All meetings").click()
+    expect(page.locator("#meetings a")).to_have_count(2)
+    assert page.evaluate("folded('Łukasz Sørensen-Groß, İpek') === folded('lukasz sorensen-gross, ipek')")

@@ -164,7 +164,7 @@ def _ogg_streams(file: BinaryIO) -> int:
     return len(set(re.findall(rb"(?s)OggS\0.{9}(.{4})", pages + file.read())))
 
 
-def _open_container(path: Path) -> Any:
+def open_container(path: Path) -> Any:
     import av
 
     options = {"protocol_whitelist": "file", "format_whitelist": DEMUXERS, "ignore_length": "1"}
@@ -175,7 +175,7 @@ def _open_container(path: Path) -> Any:
 
 
 def _container_tracks(path: Path) -> list[Track]:
-    with _open_container(path) as container:
+    with open_container(path) as container:
         seconds = container.duration / 1e6 if container.duration else _seconds_by_packets(container)
         tracks = [
             Track(path, codec.sample_rate, codec.channels, seconds, partial(_decode, path, stream.index), floats)
@@ -223,7 +223,7 @@ def _decode(path: Path, index: int, size: int, note: Note) -> Iterator[np.ndarra
     def arrays(frames: list[Any]) -> Iterator[np.ndarray]:
         return (frame.to_ndarray().reshape(-1, layout.nb_channels).T.copy() for frame in frames)
 
-    with _open_container(path) as container:
+    with open_container(path) as container:
         stream = container.streams[index]
         rate, layout = stream.codec_context.sample_rate, stream.codec_context.layout
         fresh = partial(av.AudioResampler, "flt", layout, rate, frame_size=size)

@@ -29,7 +29,7 @@ class FloorPlan {
     for (let y = Math.floor(top); y > top - height; y -= step) grid += `M${this.at(left, y)}h${width * metre}`;
     $("grid-step").textContent = step;
     this.markers = shape("g", {});
-    svg.append(shape("path", { class: "grid", d: grid }), ...this.places(), ...room.arrays.map((array) => this.array(array)), this.markers);
+    svg.replaceChildren(shape("path", { class: "grid", d: grid }), ...this.places(), ...room.arrays.map((array) => this.array(array)), this.markers);
   }
 
   array({ name, microphones }) {

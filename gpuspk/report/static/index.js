@@ -15,8 +15,8 @@ function meetingRow({ name, url, duration, talk }) {
 }
 
 function showMeetings() {
-  const wanted = $("filter").value.trim().toLowerCase();
-  const matches = ({ name, talk }) => [name, ...talk.map(([speaker]) => speaker)].some((text) => text.toLowerCase().includes(wanted));
+  const wanted = folded($("filter").value.trim());
+  const matches = ({ name, talk }) => [name, ...talk.map(([speaker]) => speaker)].some((text) => folded(text).includes(wanted));
   const meetings = data.meetings.filter(matches);
   $("meetings").replaceChildren(...meetings.slice(0, shown).map(meetingRow));
   Object.assign($("more"), { hidden: meetings.length <= shown, textContent: `Show more (${meetings.length - shown} left)` });

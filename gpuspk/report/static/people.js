@@ -8,6 +8,12 @@ const colours = new Map();
 const $ = (id) => document.getElementById(id);
 const isUnknown = (name) => /^unknown(-\d+)?$/.test(name);
 const percent = (share) => `${Math.round(100 * share)}%`;
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+const PLAIN = { Æ: "AE", Đ: "D", Ð: "D", Ħ: "H", Ł: "L", Ø: "O", Œ: "OE", Þ: "TH", "’": "'" }; // these do not decompose
+
+/** Text without case or accents, to search by. */
+const folded = (text) => text.normalize("NFKD").toLowerCase().toUpperCase().replace(/\p{Mn}/gu, "").replace(/\P{ASCII}/gu, (letter) => PLAIN[letter] ?? letter);
 
 /** An element with properties and children; strings among the children stay text. */
 function element(tag, properties = {}, ...children) {

@@ -1,22 +1,67 @@
 // The report of one meeting.
 "use strict";
 
-const turns = data.turns.map(([start, end, speaker, confidence, person]) => ({ start, end, speaker, confidence, person }));
-const lines = data.cues ? data.cues.map(([start, end, speaker, text]) => ({ start, end, speaker, text })) : turns;
-showTalkTime(data.speakers);
+const GROUP = 120; // seconds of lines that are laid out together
 
-const plan = data.room && new FloorPlan($("floor"), data.room, turns);
+let turns, lines, plan, current;
+let groups = new Map(); // of the list of lines, by what they show
+let place = 0; // the second from which the next doubtful turn is looked for
+let placeTimer = null;
+
 const player = new Player((time) => {
   if (!$("audio").paused) timeline.reveal(time);
+  if (!player.stretch && (!$("audio").paused || $("audio").seeking)) setPlace(time);
   showMoment(time);
 });
 const timeline = new Timeline($("timeline"), {
   view: data.duration,
-  hint: turns.length ? "Click a turn to hear it. Ctrl + wheel zooms; the arrow keys step through the turns." : "Nobody talks in this recording.",
-  onPick: play,
+  hint: data.turns.length ? "Click a turn to hear it. Ctrl + wheel zooms; the arrow keys step through the turns." : "Nobody talks in this recording.",
+  onPick(stretch) {
+    setPlace(stretch.start);
+    play(stretch);
+  },
 });
-const rows = lines.map(lineRow);
-let current;
+
+/** Show the `speakers`, `turns` and `cues` of `meeting`, as page.py gives them. */
+function showMeeting(meeting) {
+  turns = meeting.turns.map(([start, end, speaker, confidence, person]) => ({ start, end, speaker, confidence, person }));
+  lines = meeting.cues ? meeting.cues.map(([start, end, speaker, text]) => ({ start, end, speaker, text })) : turns;
+  plan = data.room && new FloorPlan($("floor"), data.room, turns);
+  showTalkTime(meeting.speakers);
+  showLines();
+  const doubts = turns.filter(isDoubtful).length;
+  Object.assign($("doubtful"), { hidden: !doubts, textContent: `Next doubtful turn (${doubts})` });
+  $("counts").textContent = `${counted(meeting.speakers.length, "speaker")} · ${counted(turns.length, "turn")}`;
+  timeline.setLanes(new Map(meeting.speakers.map(({ name, photo }) => [name, photo])));
+  timeline.show(turns, data.duration);
+}
+
+/** Groups out of view are not laid out, and those that have not changed are kept, so a long meeting stays quick. */
+function showLines() {
+  const list = $("lines"), runs = [], old = groups;
+  for (const line of lines) {
+    if (Math.floor(line.start / GROUP) === Math.floor(runs.at(-1)?.[0].start / GROUP)) runs.at(-1).push(line);
+    else runs.push([line]);
+  }
+  groups = new Map(runs.map((run, index) => {
+    const key = index + JSON.stringify(run), group = old.get(key) ?? element("div", {}, ...run.map(lineRow));
+    group.style.setProperty("--lines", run.length);
+    [...group.children].forEach((row, at) => (Object.assign(row, { line: run[at] }).line.row = row));
+    return [key, group];
+  }));
+  for (const [key, group] of old) if (!groups.has(key)) group.remove();
+  [...groups.values()].forEach((group, index) => group.parentNode || list.insertBefore(group, list.children[index] ?? null));
+}
+
+function lineRow(line) {
+  const { start, end, speaker, text, confidence } = line;
+  const doubt = isDoubtful(line) ? [element("span", { className: "tag" }, "doubtful")] : [];
+  const row = element("button", { type: "button", className: "line", onclick: () => timeline.pick(row.line) },
+    element("span", { className: "soft small" }, clock(start)),
+    element("b", { className: "clip" }, speaker ?? ""),
+    element("span", { className: data.cues ? "" : "soft", dir: "auto" }, text ?? `${(end - start).toFixed(1)} s, ${percent(confidence)} sure`, ...doubt));
+  return speaker ? tinted(row, speaker) : row;
+}
 
 function play(stretch) {
   if (data.recording) player.play(stretch);
@@ -27,7 +72,7 @@ function play(stretch) {
 function showMoment(time) {
   timeline.setTime(time);
   showRoom(time);
-  const row = rows[lines.findLastIndex(({ start, end }) => start <= time + 0.01 && time < end)];
+  const row = lines.findLast(({ start, end }) => start <= time + 0.01 && time < end)?.row;
   if (!row || row === current) return;
   if (current) current.ariaCurrent = null;
   (current = row).ariaCurrent = "true";
@@ -42,29 +87,47 @@ function showRoom(time) {
   $("moment-text").textContent = $("moment").ariaValueText = clock(time);
 }
 
-function lineRow(line) {
-  const { start, end, speaker, text, confidence } = line;
-  const doubt = confidence < DOUBTFUL ? [element("span", { className: "tag" }, "doubtful")] : [];
-  const row = element("button", { type: "button", className: "line", onclick: () => (data.cues ? play(line) : timeline.pick(line)) },
-    element("span", { className: "soft small" }, clock(start)),
-    element("b", { className: "clip" }, speaker ?? ""),
-    element("span", { className: data.cues ? "" : "soft", dir: "auto" }, text ?? `${(end - start).toFixed(1)} s, ${percent(confidence)} sure`, ...doubt));
-  return speaker ? tinted(row, speaker) : row;
+/** The address holds the place, so that a reload finds it. Browsers limit how often it may change. */
+function setPlace(time) {
+  place = time;
+  const keep = () => {
+    clearTimeout(placeTimer);
+    placeTimer = null;
+    history.replaceState(null, "", `#t=${+place.toFixed(3)}`);
+  };
+  if (time === timeline.picked?.start) keep();
+  else placeTimer ??= setTimeout(keep, 500);
 }
 
-// Groups that are out of view are not laid out, which keeps a long meeting quick; the browser's search still finds them.
-for (let first = 0; first < rows.length; first += 50) $("lines").append(element("div", {}, ...rows.slice(first, first + 50)));
+/** Pick the doubtful turn after the place or, with a `step` of -1, before it. The end leads back to the start. */
+function nextDoubtful(step = 1) {
+  const at = turns.indexOf(timeline.picked), here = at >= 0 && turns[at].start === place;
+  const beyond = (turn, index) => (here ? step * (index - at) > 0 : step > 0 === turn.start >= place);
+  const find = (wanted) => (step > 0 ? turns.find(wanted) : turns.findLast(wanted));
+  timeline.pick(find((turn, index) => isDoubtful(turn) && beyond(turn, index)) ?? find(isDoubtful));
+}
 
-const doubtful = turns.filter(({ confidence }) => confidence < DOUBTFUL);
-Object.assign($("doubtful"), {
-  hidden: !doubtful.length,
-  textContent: `Next doubtful turn (${doubtful.length})`,
-  onclick: () => timeline.pick(doubtful[(doubtful.indexOf(timeline.picked) + 1) % doubtful.length]),
-});
+/** Go to the `#t=SECONDS` of the address, in silence. */
+function followAddress() {
+  const time = Number(location.hash.match(/^#t=([\d.]+)$/)?.[1]);
+  if (!(time <= data.duration)) return;
+  player.seek((place = time));
+  timeline.select(turns.find(({ start }) => start === time) ?? null);
+  timeline.reveal(time);
+  showMoment(time);
+}
 
-timeline.setLanes(new Map(data.speakers.map(({ name, photo }) => [name, photo])));
-timeline.show(turns, data.duration);
+showMeeting(data);
 wireUnknownVoices((_, stretch) => play(stretch));
 if (data.recording) player.load(data.recording);
-if (plan) $("moment").oninput = ({ target }) => showMoment(target.valueAsNumber);
+$("doubtful").onclick = () => nextDoubtful();
+if (plan) $("moment").oninput = ({ target }) => {
+  const time = target.valueAsNumber;
+  player.seek(time);
+  setPlace(time);
+  timeline.reveal(time);
+  showMoment(time);
+};
 showRoom(turns.length ? (turns[0].start + turns[0].end) / 2 : 0);
+followAddress();
+onhashchange = followAddress;

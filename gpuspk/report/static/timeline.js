@@ -6,21 +6,23 @@ const RULER = 24, LANE = 34; // pixels, as in theme.css
 const TICKS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400]; // seconds
 const CLOSEST = 5; // seconds in view at the highest zoom
 
+const isDoubtful = ({ confidence }) => confidence < DOUBTFUL;
 const describe = (turn) =>
-  `${turn.speaker}, ${clock(turn.start)} to ${clock(turn.end)}, ${percent(turn.confidence)} sure` +
-  (turn.confidence < DOUBTFUL ? " (doubtful)" : "");
+  [turn.speaker, `${clock(turn.start)} to ${clock(turn.end)}`, turn.confidence >= 0 && `${percent(turn.confidence)} sure`].filter(Boolean).join(", ") +
+  (isDoubtful(turn) ? " (doubtful)" : "");
 
 class Timeline {
   turns = []; // {start, end, speaker, confidence}, by start
   lanes = new Map(); // speaker -> row
   duration = 0;
   time = null; // of the playhead
-  picked = null;
+  picked = null; // a turn, or another stretch
+  onSelect = () => {};
   width = 1; // pixels in view, as of the last layout
 
   /** Fill `card`. `view` seconds are shown at first; `onPick(turn)` follows a click or an arrow key. */
   constructor(card, { view, hint, onPick = () => {} }) {
-    Object.assign(this, { view: Math.max(view, CLOSEST), onPick });
+    Object.assign(this, { view: Math.max(view, CLOSEST), hint, onPick });
     const tool = (text, ariaLabel, onclick) => element("button", { type: "button", title: ariaLabel, ariaLabel, onclick }, text);
     this.canvas = element("canvas");
     this.extent = element("div", {}, this.canvas);
@@ -56,9 +58,8 @@ class Timeline {
       this.zoom(Math.exp(Math.max(-0.4, Math.min(0.4, event.deltaY / 100))), event.offsetX / this.width);
     };
     scroller.onkeydown = (event) => {
-      const step = (by) => this.pick(this.turns[Math.max(0, this.turns.indexOf(this.picked) + by)]);
       const action = {
-        ArrowRight: () => step(1), ArrowLeft: () => step(-1), Enter: () => step(0),
+        ArrowRight: () => this.step(1), ArrowLeft: () => this.step(-1), Enter: () => this.step(0),
         Home: () => this.pick(this.turns[0]), End: () => this.pick(this.turns.at(-1)),
         "+": () => this.zoom(0.5), "=": () => this.zoom(0.5), "-": () => this.zoom(2),
       }[event.key];
@@ -111,13 +112,27 @@ class Timeline {
     this.redraw();
   }
 
+  /** Mark a stretch, or none, without playing it. */
+  select(stretch) {
+    this.picked = stretch;
+    this.readout.textContent = stretch ? describe(stretch) : this.hint;
+    this.redraw();
+    this.onSelect(stretch);
+  }
+
   pick(turn) {
     if (!turn) return;
-    this.picked = turn;
-    this.readout.textContent = describe(turn);
+    this.select(turn);
     this.reveal(turn.start);
-    this.redraw();
     this.onPick(turn);
+  }
+
+  /** Pick the next turn (1), the previous (-1), or the same stretch again (0). */
+  step(by) {
+    const { turns, picked } = this, at = turns.indexOf(picked);
+    if (!picked || at >= 0) this.pick(turns[Math.max(0, at + by)]);
+    else if (by > 0) this.pick(turns.find(({ start }) => start > picked.start));
+    else this.pick(by ? turns.findLast(({ start }) => start < picked.start) : picked);
   }
 
   /** The nearest turn within four pixels of the pointer, in its lane. */
@@ -171,7 +186,14 @@ class Timeline {
       const box = [x, RULER + LANE * this.lanes.get(turn.speaker) + 5, Math.max(end - x, 1), LANE - 10];
       if (turn === this.picked) fill(theme("ink"), box[0] - 2, box[1] - 2, box[2] + 4, box[3] + 4, 5);
       fill(colour(turn.speaker), ...box, 3);
-      if (turn.confidence < DOUBTFUL) fill(hatch, ...box, 3);
+      if (isDoubtful(turn)) fill(hatch, ...box, 3);
+    }
+    if (this.picked && !this.turns.includes(this.picked)) {
+      const { start, end, speaker } = this.picked, row = this.lanes.get(speaker);
+      const [y, tall] = row === undefined ? [RULER, height - RULER] : [RULER + LANE * row, LANE];
+      const box = [(start - left) * scale, y + 2, (end - start) * scale, tall - 4];
+      fill(`${theme("accent")}40`, ...box);
+      Object.assign(pen, { strokeStyle: theme("ink"), lineWidth: 2 }).strokeRect(...box);
     }
     if (this.time !== null) fill(theme("ink"), Math.min((this.time - left) * scale, width - 2), RULER - 4, 2, height);
   }
