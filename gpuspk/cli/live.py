@@ -1,6 +1,5 @@
 """`gpuspk live`: the page that shows who is speaking now."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,17 +7,27 @@ import typer
 
 from gpuspk.settings import Settings
 
+LOOPBACK = "127.0.0.1"
+Host = Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs a token.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")]
+
 
 def command(
     bank: Annotated[Path, typer.Argument(metavar="BANK", help="The folder of enrolled voices; made if missing.")],
     settings: Settings,
-    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Host = LOOPBACK,
+    port: Port = 8000,
 ) -> None:
     """Serve a web page that shows who is speaking now, and print its address.
 
     The environment variable GPUSPK_TOKEN sets the token, and makes loopback need it too.
     """
+    import torch
+
+    from gpuspk.io.bank import Bank
+    from gpuspk.live.app import create_app
     from gpuspk.live.server import serve
 
-    serve(bank, settings, host, port, os.environ.get("GPUSPK_TOKEN"))
+    torch.set_num_threads(1)  # a block is too little to share: more threads would only spin
+    risk = "Browsers give no microphone to a remote plain-HTTP page."
+    serve(lambda token: create_app(Bank(bank, create=True), settings, token), host, port, risk)

@@ -1,22 +1,17 @@
 """The live server's routes. An id in a path is only ever looked up, and a name only ever arrives in a body."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, FastAPI, Request, Response
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
 from fastapi.staticfiles import StaticFiles
 
-from gpuspk.batch.causes import explain
-from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
-from gpuspk.io.paths import printable
-from gpuspk.live.guard import Guard
-from gpuspk.live.hub import Hub, NotFound
+from gpuspk.live.guarded import NotFound, guarded_app
+from gpuspk.live.hub import Hub
 from gpuspk.live.sockets import Sockets
-from gpuspk.report.render import STATIC
 from gpuspk.settings import Settings
 
 Name = Annotated[str, Body(embed=True)]
@@ -26,29 +21,14 @@ MEDIA_TYPES = {"rttm": "text/plain", "json": "application/json", "wav": "audio/w
 def create_app(bank: Bank, settings: Settings, token: str | None = None) -> FastAPI:
     """The page, its API and its sockets. Without a `token` it answers at loopback names only."""
     hub = Hub(bank, settings)
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        yield
-        hub.close()
-
-    app = FastAPI(lifespan=lifespan, openapi_url=None)  # the generated docs load their scripts from a CDN
-    app.add_middleware(Guard, settings=settings.live, token=token)
-    app.add_exception_handler(UserError, _refuse)
-    app.add_exception_handler(OSError, _refuse)
+    app = guarded_app(settings.live, token, hub.close)
     app.include_router(_bank_routes(hub), prefix="/api")
     app.include_router(_meeting_routes(hub), prefix="/api/meetings")
     sockets = Sockets(hub)
     app.add_api_websocket_route("/ws/listen", sockets.listen)
     app.add_api_websocket_route("/ws/enrol", sockets.enrol)
-    app.mount("/shared", StaticFiles(directory=STATIC))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app
-
-
-def _refuse(_: Request, error: Exception) -> Response:
-    status = 404 if isinstance(error, NotFound | FileNotFoundError) else 500 if isinstance(error, OSError) else 400
-    return JSONResponse({"detail": printable(explain(error))}, status)
 
 
 def _bank_routes(hub: Hub) -> APIRouter:

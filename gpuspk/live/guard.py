@@ -1,4 +1,4 @@
-"""Decide who may talk to the live server, how much and how fast."""
+"""Decide who may talk to a server, how much and how fast."""
 
 import re
 from asyncio import sleep
@@ -86,7 +86,7 @@ class Guard:
         if "origin" in headers and headers["origin"].lower() not in (f"http://{host}", f"https://{host}"):
             return 403, "This server answers only its own page, not other web sites."
         if self._token and not compare_digest(_offered_token(request).encode(), self._token.encode()):
-            return 401, "The token is missing or wrong. Open the whole address that `gpuspk live` printed."
+            return 401, "The token is missing or wrong. Open the whole address that gpuspk printed."
         if "transfer-encoding" in headers:
             return 411, "Send the request with a Content-Length."
         if int(headers.get("content-length", 0)) > self._settings.upload_megabytes * 1e6:

@@ -16,15 +16,12 @@ from gpuspk.io.bank import Bank
 from gpuspk.io.bank.manifest import Speaker
 from gpuspk.io.results import write_results
 from gpuspk.live.audio import Capture
+from gpuspk.live.guarded import NotFound
 from gpuspk.live.meeting import LiveMeeting
 from gpuspk.pipelines.enroll.people import enroll_samples
 from gpuspk.settings import Settings
 
 LOOK_SECONDS = 3.0  # between looks at the bank, which another program may change during a meeting
-
-
-class NotFound(UserError):
-    """No person, meeting or file goes by this id."""
 
 
 class Hub:

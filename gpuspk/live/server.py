@@ -1,28 +1,30 @@
-"""Open the port and run the live page's server."""
+"""Open the port and run a server."""
 
 import logging
+import os
 import secrets
 import socket
+from collections.abc import Callable
 from ipaddress import ip_address
-from pathlib import Path
 from urllib.parse import urlencode
 
-import torch
 import uvicorn
+from starlette.types import ASGIApp
 
 from gpuspk.errors import UserError
-from gpuspk.io.bank import Bank
-from gpuspk.live.app import create_app
 from gpuspk.live.guard import is_loopback
-from gpuspk.settings import Settings
 
 MESSAGE_BYTES = 1 << 20  # the largest WebSocket message
 
 log = logging.getLogger(__name__)
 
 
-def serve(bank: Path, settings: Settings, host: str, port: int, token: str | None = None) -> None:
-    """Print the page's address and serve it until interrupted. Off loopback a token is made if none is given."""
+def serve(create_app: Callable[[str | None], ASGIApp], host: str, port: int, remote_risk: str) -> None:
+    """Print the address of `create_app(token)` and serve it until interrupted.
+
+    The token is `GPUSPK_TOKEN`. Off loopback one is made if that is not set, and `remote_risk` is said.
+    """
+    token = os.environ.get("GPUSPK_TOKEN")
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         everywhere = ip_address(address).is_unspecified
@@ -30,13 +32,11 @@ def serve(bank: Path, settings: Settings, host: str, port: int, token: str | Non
         if not (is_loopback(host) and is_loopback(address)):  # without a token, only loopback names are served
             token = token or secrets.token_urlsafe(24)
             log.warning(
-                "Browsers give no microphone to a remote plain-HTTP page. On your own computer run "
-                "`ssh -N -L %d:%s:%d %s` and open the address below at localhost.",
-                *(port, "localhost" if everywhere else own, port, socket.gethostname()),
+                "%s On your own computer run `ssh -N -L %d:%s:%d %s` and open the address below at localhost.",
+                *(remote_risk, port, "localhost" if everywhere else own, port, socket.gethostname()),
             )
-        torch.set_num_threads(1)  # a block is too little to share: more threads would only spin
         config = uvicorn.Config(
-            create_app(Bank(bank, create=True), settings, token),
+            create_app(token),
             log_config=None,
             access_log=False,  # it would hold the token
             ws_max_size=MESSAGE_BYTES,

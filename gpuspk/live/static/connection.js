@@ -1,18 +1,7 @@
-// Requests and sockets to the server; docs/live.md has the protocol.
+// Sockets to the server; docs/live.md has the protocol.
 "use strict";
 
 const BACKLOG = 1500; // blocks kept while the connection is down: five minutes
-
-async function api(method, path, body) {
-  const json = body && !(body instanceof Blob);
-  const request = { method, body: json ? JSON.stringify(body) : body, headers: json ? { "Content-Type": "application/json" } : {} };
-  const response = await fetch(`api/${path}`, request).catch(() => {
-    throw new Error("The server does not answer. Is gpuspk live still running?");
-  });
-  const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(typeof answer.detail === "string" ? answer.detail : `The server refused: ${response.statusText}.`);
-  return answer;
-}
 
 /** Sends the microphone to `ws/<path>`. `handlers` has a function per type of message, and `closed(reason, final)`. */
 class Stream {

@@ -1,10 +1,6 @@
 // Everything that changes the bank: enrolling, the room's noise, naming a voice, renaming and removing.
 "use strict";
 
-function say(place, text = "") {
-  Object.assign(place, { textContent: text, hidden: !text });
-}
-
 /** Open a dialog afresh. Returns a function that shows a complaint in it. */
 function openDialog(dialog) {
   const complain = (text) => say(dialog.querySelector(".notice"), text);
