@@ -28,6 +28,9 @@ def command(
     remove_clip: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Undo one enrolment; --clips lists the ids.")
     ] = None,
+    recover: Annotated[
+        bool, typer.Option("--recover", help="Take back in the audio that lies in the bank but bank.json lacks.")
+    ] = False,
     clips: Annotated[bool, typer.Option("--clips", help="List every clip with its id and origin.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="List people and clips as one JSON object.")] = False,
 ) -> None:
@@ -36,7 +39,7 @@ def command(
 
     if sum(map(bool, (remove, rename, merge, remove_clip))) > 1:
         raise UserError("Give one of --remove, --rename, --merge and --remove-clip at a time.")
-    opened = Bank(bank, create)
+    opened = Bank(bank, create, recover=recover)
     if remove:
         opened.remove(*remove)
         log.info("Removed %s.", ", ".join(remove))
@@ -59,7 +62,9 @@ def _print_json(bank: Bank) -> None:
     speakers = [
         {**vars(speaker), "clips": [*map(vars, speaker.clips)], "seconds": speaker.seconds} for speaker in bank.speakers
     ]
-    print(json.dumps({"speakers": speakers, "noise": [*map(vars, bank.noise)]}, indent=2, default=str))
+    unlisted = [{"name": own.name, **vars(own.clip), "file": own.file} for own in bank.unlisted()]
+    content = {"speakers": speakers, "noise": [*map(vars, bank.noise)], "unlisted": unlisted}
+    print(json.dumps(content, indent=2, default=str))
 
 
 def _print_list(bank: Bank, clips: bool) -> None:
@@ -68,6 +73,7 @@ def _print_list(bank: Bank, clips: bool) -> None:
         log.info("Nobody is enrolled in %s.", bank.path)
     if clips:
         held = [*((speaker.name, speaker.clips) for speaker in speakers), ("(noise)", bank.noise)]
+        held += [(f"(unlisted: {own.name or 'noise'})", (own.clip,)) for own in bank.unlisted()]
         rows = [[name, clip.id, f"{clip.seconds:.1f}", clip.origin] for name, own in held for clip in own]
         print_table(["name", "clip", "seconds", "origin"], rows, "<<><")
     elif speakers:

@@ -1,5 +1,6 @@
 """Recordings of any kind, as blocks of float32 samples at `RATE`, in flat memory."""
 
+import io
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -154,10 +155,12 @@ def read_audio(path: str | PathLike) -> Tensor:
     return torch.cat([torch.empty(0), *open_audio(path).mono_blocks(60)])
 
 
-def write_audio(path: Path, samples: Tensor, subtype: str | None = None, durable: bool = False) -> None:
+def write_audio(path: Path, samples: Tensor, subtype: str | None = None) -> None:
     """Write (n,) or (channels, n) atomically, in the format of the suffix. A WAV holds exact floats by default."""
     import soundfile
 
     subtype = subtype or ("FLOAT" if path.suffix.lower() == ".wav" else None)
-    with atomic(path, durable) as temporary:
-        soundfile.write(bytes(temporary), samples.detach().cpu().numpy().T, RATE, subtype)
+    # In memory, since libsndfile does not say why a file could not be written: a full disk has to be an OSError.
+    soundfile.write(encoded := io.BytesIO(), samples.detach().cpu().numpy().T, RATE, subtype, format=path.suffix[1:])
+    with atomic(path) as temporary:
+        temporary.write_bytes(encoded.getbuffer())

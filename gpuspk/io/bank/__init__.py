@@ -3,16 +3,21 @@
     bank.json                         the manifest
     people/ID/CLIP.wav, photo.jpg     exact float samples
     noise/CLIP.wav
+    people/ID/entry.json              the manifest's part for this folder, by which it is known if the manifest lacks it
     models/GROUP/KEY.safetensors      GROUP changes with the audio of the people whom the models came from
 
-A change takes the lock, reads the manifest afresh, writes new files, replaces the manifest, and deletes what that
-no longer names. So a kill leaves the old bank or the new, and the next change clears what was left over.
+A change takes the lock, reads the manifest afresh, writes new files under hidden names, and moves them into place, the
+manifest last. So a kill or a full disk leaves the old bank or the new. Only then does it delete what it was asked to
+remove. No clip is ever deleted because the manifest lacks it: that manifest may be an older one that was put back.
 """
 
+import logging
+import shlex
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +27,19 @@ from filelock import FileLock
 from gpuspk import limits
 from gpuspk.constants import RATE
 from gpuspk.errors import UserError
+from gpuspk.io.bank.folders import (
+    ENTRY,
+    HEX,
+    NOISE,
+    PEOPLE,
+    PHOTO,
+    Unlisted,
+    clip_files,
+    delete,
+    describe,
+    summary,
+    tidy,
+)
 from gpuspk.io.bank.manifest import Clip, Manifest, Speaker, digest, read_manifest, write_manifest
 from gpuspk.io.bank.photos import small_photo
 from gpuspk.io.names import clean_name, name_key, suggestion
@@ -30,46 +48,73 @@ from gpuspk.io.paths import MANIFEST, atomic, is_junk, printable, write_text
 if TYPE_CHECKING:
     from torch import Tensor
 
-LOCK, PHOTO, MEMBERS = ".lock", "photo.jpg", "members.txt"
-HEX = "[0-9a-f]" * 12  # an id, as a glob
+log = logging.getLogger(__name__)
+
+LOCK, MEMBERS = ".lock", "members.txt"
+Stage = Callable[[Path], Path]  # gives the hidden file that will take a path's place when the change is committed
 
 
 class Bank:
-    """A bank as it was when it was opened, reloaded or last changed through this object."""
+    """A bank as it was when it was opened, reloaded or last changed through this object.
 
-    def __init__(self, path: str | PathLike, create: bool = False) -> None:
+    Args:
+        create: make an empty bank if there is none.
+        recover: take back in the audio that the manifest lacks, even if there is no manifest. Else it is reported.
+    """
+
+    def __init__(self, path: str | PathLike, create: bool = False, *, recover: bool = False) -> None:
         self.path = Path(path)
         self.speakers: tuple[Speaker, ...] = ()
         self.noise: tuple[Clip, ...] = ()
         self._text = b""
         if not (self.path / MANIFEST).exists():
-            self._create(create)
+            self._create(create, recover)
         self.reload()
+        if recover:
+            self._recover()
+        if unlisted := self.unlisted():
+            log.warning(
+                "%s lacks audio that lies in the bank, and which is not used: %s. "
+                "`gpuspk speakers %s --recover` takes it back in; --clips lists it, and --remove-clip deletes it.",
+                self.path / MANIFEST,
+                summary(unlisted),
+                shlex.quote(str(self.path)),
+            )
 
-    def _create(self, asked: bool) -> None:
+    def _create(self, asked: bool, recover: bool) -> None:
         used = self.path.is_file() or any(not is_junk(entry) for entry in self.path.glob("*"))
-        if used and not (self.path / MANIFEST).exists():  # another process may have made it just now
+        lost = any(clip_files(self.path))
+        if used and not (lost and recover) and not (self.path / MANIFEST).exists():  # another may have made it just now
             raise UserError(
-                f"{self.path} is not a bank: it has no {MANIFEST}. The bank comes before other arguments, "
+                f"{self.path} has lost its {MANIFEST}. `gpuspk speakers BANK --recover` makes it anew from the audio."
+                if lost
+                else f"{self.path} is not a bank: it has no {MANIFEST}. The bank comes before other arguments, "
                 "and a new one needs a new or empty folder."
             )
-        if not asked:
+        if not (asked or lost):
             raise UserError(
                 f"There is no bank at {self.path}. `gpuspk enroll` or `gpuspk speakers --create` makes one."
             )
         with self._lock():
             if not (self.path / MANIFEST).exists():
-                write_manifest(self.path / MANIFEST, Manifest((), ()))
+                with atomic(self.path / MANIFEST, durable=True) as temporary:
+                    write_manifest(temporary, Manifest((), ()))
 
     def reload(self) -> bool:
         """See what other processes have changed, and say whether there is anything."""
         before, self._text = (self.speakers, self.noise), (self.path / MANIFEST).read_bytes()
         manifest = read_manifest(self.path / MANIFEST)
-        photos = {s.id: file for s in manifest.speakers if s.photo and (file := self._folder(s) / PHOTO).exists()}
+        photos = {s.id: file for s in manifest.speakers if (file := self._folder(s) / PHOTO).exists()}
         self.speakers = tuple(replace(speaker, photo=photos.get(speaker.id)) for speaker in manifest.speakers)
         self.noise = manifest.noise
-        self._files = {clip.id: folder / f"{clip.id}.wav" for folder, clips in self._holdings() for clip in clips}
+        self._files = {clip.id: file for folder, own in self._entries().items() for clip, file in _files(folder, own)}
         return before != (self.speakers, self.noise)
+
+    def unlisted(self) -> list[Unlisted]:
+        """The clips on disk that the manifest lacks, as after an older one was put back. They are not used."""
+        listed = {file for folder, entry in self._entries().items() for _, file in _files(folder, entry)}
+        owners = {self._folder(speaker): speaker.name for speaker in self.speakers}
+        return [describe(file, owners.get(file.parent)) for file in sorted({*clip_files(self.path)} - listed)]
 
     @property
     def fingerprint(self) -> str:
@@ -133,33 +178,38 @@ class Bank:
 
     def add_many(self, people: Iterable[tuple[str, Sequence[tuple["Tensor", str]], Path | bytes | None]]) -> None:
         """`add` for each, as one change: if `people` raises midway, nobody is added. One is held at a time."""
-        with self._change():
-            images: dict[Path, bytes] = {}
+        with self._change() as stage:
             for name, clips, photo in people:
                 name, image = self.check_name(name), None if photo is None else small_photo(photo)
-                speaker = (self.find(name) or self._new(name, clips[0][0])) if clips else self.get(name)
-                stored = self._store(self._folder(speaker), speaker.clips, clips)
+                speaker = (self.find(name) or self._new(name, self._free_id(clips[0][0]))) if clips else self.get(name)
+                stored = _store(stage, self._folder(speaker), speaker.clips, clips)
                 self._put(speaker, clips=stored, photo=Path(PHOTO) if image else speaker.photo)
-                images |= {self._folder(speaker) / PHOTO: image} if image else {}
-            for path, image in images.items():  # last, since one may replace an older photo
-                with atomic(path, durable=True) as temporary:
-                    temporary.write_bytes(image)
+                if image:
+                    stage(self._folder(speaker) / PHOTO).write_bytes(image)
 
     def add_noise(self, samples: "Tensor", origin: str) -> None:
         """Keep a recording of the room with nobody talking."""
-        with self._change():
-            self.noise = self._store(self.path / "noise", self.noise, [(samples, origin)])
+        with self._change() as stage:
+            self.noise = _store(stage, self.path / NOISE, self.noise, [(samples, origin)])
 
     def remove(self, *names: str) -> None:
-        """Delete people with their audio, their photo and every model made from them."""
-        with self._change():
-            for speaker in [*map(self.get, names)]:
-                self._put(speaker, clips=())
+        """Delete people with their audio, their photo and every model made from them. They may be `unlisted`."""
+        folders: set[Path] = set()
+        removed: list[Path] = []
+        with self._change(removed):
+            for name in names:
+                unlisted = [] if self.find(name) else self.unlisted()
+                own = {lost.file.parent for lost in unlisted if lost.name and name_key(lost.name) == name_key(name)}
+                folders |= own or {self._folder(self.get(name))}
+            self.speakers = tuple(speaker for speaker in self.speakers if self._folder(speaker) not in folders)
+            removed += [*(file for file in clip_files(self.path) if file.parent in folders), *folders]
 
     def remove_clip(self, *ids: str) -> None:
-        """Undo enrolments of a voice or of noise. A person goes with their last clip."""
-        with self._change():
-            if wrong := [clip_id for clip_id in ids if clip_id not in self._files]:
+        """Undo enrolments of a voice or of noise, or delete `unlisted` clips. A person goes with their last clip."""
+        removed: list[Path] = []
+        with self._change(removed):
+            removed += [file for file in {*self._files.values(), *clip_files(self.path)} if file.stem in ids]
+            if wrong := sorted(set(ids) - {file.stem for file in removed}):
                 raise UserError(f"{self.path} has no clip {wrong[0]!r}. `gpuspk speakers --clips` lists their ids.")
             self.noise = tuple(clip for clip in self.noise if clip.id not in ids)
             for speaker in self.speakers:
@@ -175,16 +225,20 @@ class Bank:
 
     def merge(self, source: str, target: str) -> None:
         """Move the clips of `source` to `target`, who keeps their name and, if they have one, their photo."""
-        with self._change():
+        removed: list[Path] = []
+        with self._change(removed) as stage:
             gone, kept = self.get(source), self.get(target)
             if gone == kept:
                 raise UserError(f"{source!r} and {target!r} are the same entry of {self.path}. Name two.")
-            moved = tuple(clip for clip in gone.clips if all(clip.sound != own.sound for own in kept.clips))
-            for file in [self._files[clip.id] for clip in moved] + [gone.photo] * (not kept.photo):
-                if file:
-                    with atomic(self._folder(kept) / file.name, durable=True) as temporary:
-                        shutil.copyfile(file, temporary)
-            self._put(kept, clips=kept.clips + moved, photo=kept.photo or gone.photo)
+            removed += [self._files[clip.id] for clip in gone.clips]
+            clips = {clip.sound: clip for clip in kept.clips}
+            for clip in gone.clips:
+                file, home = self._files[clip.id], self._folder(kept) / f"{clips.setdefault(clip.sound, clip).id}.wav"
+                if file.exists() and not home.exists():
+                    shutil.copyfile(file, stage(home))
+            if gone.photo and not kept.photo:
+                shutil.copyfile(gone.photo, stage(self._folder(kept) / PHOTO))
+            self._put(kept, clips=tuple(clips.values()), photo=kept.photo or gone.photo)
             self._put(gone, clips=())
 
     def derived(
@@ -202,46 +256,59 @@ class Bank:
         if (tensors := read_tensors(file)) is None:
             tensors = on_cpu(build())
             with suppress(OSError, UserError), self._lock():  # a bank that cannot be written still serves
-                latest = self if (self.path / MANIFEST).read_bytes() == self._text else Bank(self.path)
+                unchanged = (self.path / MANIFEST).read_bytes() == self._text
+                latest = self.speakers if unchanged else read_manifest(self.path / MANIFEST).speakers
                 ids = {speaker.id for speaker in speakers}
-                if {speaker.fingerprint for speaker in latest.speakers if speaker.id in ids}.issuperset(members):
+                if {speaker.fingerprint for speaker in latest if speaker.id in ids}.issuperset(members):
                     if len(members) != 1:
                         write_text(folder / MEMBERS, "\n".join(members))
                     write_tensors(file, tensors)
         return tensors
 
-    def _new(self, name: str, samples: "Tensor") -> Speaker:
-        if len(self.speakers) >= limits.PEOPLE:
-            raise UserError(f"{self.path} holds the limit of {limits.PEOPLE:,} people. Use a second bank.")
+    def _recover(self) -> None:
+        """List each unlisted clip under the person in whose folder it lies. One that is listed elsewhere goes there."""
+        removed: list[Path] = []
+        with self._change(removed) as stage:
+            listed = {clip.id: clip.seconds for clip in Manifest(self.speakers, self.noise).clips}
+            found = [
+                own for own in self.unlisted() if 0 < own.clip.seconds == listed.get(own.clip.id, own.clip.seconds)
+            ]
+            for own in found:
+                person, home = own.file.parent.name, self._files.setdefault(own.clip.id, own.file)
+                if home != own.file:  # a merge has moved it
+                    shutil.copyfile(own.file, stage(home))
+                    removed.append(own.file)
+                elif own.name is None:
+                    self.noise += (own.clip,)
+                else:  # a namesake may be someone else, and a merge is easier than its undoing
+                    name = f"{own.name[: limits.NAME_LENGTH - 15]} ({person})" if self.find(own.name) else own.name
+                    speaker = next((s for s in self.speakers if s.id == person), None) or self._new(name, person)
+                    self._put(speaker, clips=(*speaker.clips, own.clip))
+        log.info("Taken back into %s: %s.", self.path, summary(found) or "nothing")
+
+    def _free_id(self, samples: "Tensor") -> str:
         taken = {other.id for other in self.speakers}
         ids = (digest(str(attempt), _bytes(samples)) for attempt in range(len(taken) + 1))
-        speaker = Speaker(next(new for new in ids if new not in taken), name, ())
-        self.speakers += (speaker,)
-        _delete(self._folder(speaker))
-        return speaker
+        return next(new for new in ids if new not in taken)
+
+    def _new(self, name: str, person: str) -> Speaker:
+        if len(self.speakers) >= limits.PEOPLE:
+            raise UserError(f"{self.path} holds the limit of {limits.PEOPLE:,} people. Use a second bank.")
+        self.speakers += (Speaker(person, name, ()),)
+        return self.speakers[-1]
 
     def _folder(self, speaker: Speaker) -> Path:
-        return self.path / "people" / speaker.id
+        return self.path / PEOPLE / speaker.id
 
-    def _holdings(self) -> list[tuple[Path, tuple[Clip, ...]]]:
-        return [(self.path / "noise", self.noise), *((self._folder(s), s.clips) for s in self.speakers)]
+    def _entries(self) -> dict[Path, Manifest]:
+        """The manifest, by folder."""
+        entries = {self._folder(speaker): Manifest((speaker,), ()) for speaker in self.speakers}
+        return entries | ({self.path / NOISE: Manifest((), self.noise)} if self.noise else {})
 
     def _put(self, speaker: Speaker, **changes: object) -> None:
         """Change a person's entry. One with no clips is dropped."""
         changed = replace(speaker, **changes)  # type: ignore[arg-type]
         self.speakers = tuple(s for s in (changed if s.id == speaker.id else s for s in self.speakers) if s.clips)
-
-    def _store(self, folder: Path, old: tuple[Clip, ...], new: Iterable[tuple["Tensor", str]]) -> tuple[Clip, ...]:
-        from gpuspk.io.audio import write_audio
-
-        clips = {clip.sound: clip for clip in old}
-        for samples, origin in new:
-            if samples.ndim != 1 or not len(samples) or not samples.isfinite().all():
-                raise UserError(f"{origin} cannot be enrolled: give one channel of finite samples, and at least one.")
-            clip = Clip(digest(_bytes(samples))[:8] + digest(folder.name)[:4], printable(origin), len(samples) / RATE)
-            clip = clips.setdefault(clip.sound, clip)  # and written even so, which mends a damaged file
-            write_audio(folder / f"{clip.id}.wav", samples.float(), durable=True)
-        return tuple(clips.values())
 
     @contextmanager
     def _lock(self) -> Iterator[None]:
@@ -255,44 +322,56 @@ class Bank:
             ) from None
 
     @contextmanager
-    def _change(self) -> Iterator[None]:
+    def _change(self, removed: Sequence[Path] = ()) -> Iterator[Stage]:
+        """Commit what the block does, and then delete the clips and folders that it has put into `removed`."""
         with self._lock():
             self.reload()
+            before = self._entries()
             try:
-                yield
-                write_manifest(self.path / MANIFEST, Manifest(self.speakers, self.noise))
+                with ExitStack() as stack:  # moves them into place in reverse order
+
+                    @cache
+                    def stage(path: Path) -> Path:
+                        return stack.enter_context(atomic(path, durable=True))
+
+                    manifest = stage(self.path / MANIFEST)
+                    yield stage
+                    write_manifest(manifest, Manifest(self.speakers, self.noise))
+                    for folder, entry in self._entries().items():
+                        if entry != before.get(folder) or (folder.is_dir() and not (folder / ENTRY).exists()):
+                            write_manifest(stage(folder / ENTRY), entry)
+                for path in removed:
+                    delete(path)
             finally:
                 self.reload()
-                self._sweep()
+                tidy(self.path)
+                self._drop_stale_models()
 
-    def _sweep(self) -> None:
-        """Delete what the manifest does not account for."""
-        folders = {folder: {f"{clip.id}.wav" for clip in clips} for folder, clips in self._holdings()}
+    def _drop_stale_models(self) -> None:
         current = {speaker.fingerprint for speaker in self.speakers}
-        stale = [*self.path.glob(".partial-*"), *(set(self.path.glob(f"people/{HEX}")) - set(folders))]
-        stale += [self._folder(speaker) / PHOTO for speaker in self.speakers if not speaker.photo]
-        for folder, kept in folders.items():
-            stale += [file for file in _own_files(folder) if file.name not in kept]
-        for folder in self.path.glob(f"models/{HEX}"):
+        for folder in [*self.path.glob(f"models/{HEX}")]:
             if folder.name not in current:
                 members = folder / MEMBERS
                 if not members.exists() or not current.issuperset(members.read_text(errors="replace").split()):
-                    stale.append(folder)
-        for path in stale:
-            _delete(path)
+                    delete(folder)
 
 
-def _own_files(folder: Path) -> Iterator[Path]:
-    """Clips and half-written files, but nothing that someone else has put there."""
-    return (file for file in folder.glob("*") if file.match(f"{HEX}.wav") or file.name.startswith(".partial-"))
+def _files(folder: Path, entry: Manifest) -> Iterator[tuple[Clip, Path]]:
+    return ((clip, folder / f"{clip.id}.wav") for clip in entry.clips)
+
+
+def _store(stage: Stage, folder: Path, old: Iterable[Clip], new: Iterable[tuple["Tensor", str]]) -> tuple[Clip, ...]:
+    from gpuspk.io.audio import write_audio
+
+    clips = {clip.sound: clip for clip in old}
+    for samples, origin in new:
+        if samples.ndim != 1 or not len(samples) or not samples.isfinite().all():
+            raise UserError(f"{origin} cannot be enrolled: give one channel of finite samples, and at least one.")
+        clip = Clip(digest(_bytes(samples))[:8] + digest(folder.name)[:4], printable(origin), len(samples) / RATE)
+        clip = clips.setdefault(clip.sound, clip)  # and written even so, which mends a damaged file
+        write_audio(stage(folder / f"{clip.id}.wav"), samples.float())
+    return tuple(clips.values())
 
 
 def _bytes(samples: "Tensor") -> memoryview:
     return samples.detach().cpu().float().contiguous().numpy().data
-
-
-def _delete(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

@@ -59,6 +59,10 @@ class Manifest:
     speakers: tuple[Speaker, ...]
     noise: tuple[Clip, ...]
 
+    @property
+    def clips(self) -> list[Clip]:
+        return [*self.noise, *(clip for speaker in self.speakers for clip in speaker.clips)]
+
 
 @cache
 def _validator() -> Callable[[object], Manifest]:
@@ -69,8 +73,7 @@ def _validator() -> Callable[[object], Manifest]:
 
 def _checked(content: object) -> Manifest:
     manifest = _validator()(content)
-    clips = [*manifest.noise, *(clip for speaker in manifest.speakers for clip in speaker.clips)]
-    if not all(map(ID.fullmatch, [speaker.id for speaker in manifest.speakers] + [clip.id for clip in clips])):
+    if not all(map(ID.fullmatch, [own.id for own in manifest.speakers] + [clip.id for clip in manifest.clips])):
         raise ValueError("an id is not twelve hexadecimal digits")
     return manifest
 
@@ -84,8 +87,8 @@ def read_manifest(path: Path) -> Manifest:
             return _checked(content)
     except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
         raise UserError(
-            f"{path} is damaged. Restore it from a backup, or enrol {path.parent / 'people'} into a new bank "
-            "and rename the people there."
+            f"{path} is damaged. Restore it from a backup, or delete it. "
+            "Then `gpuspk speakers BANK --recover` takes back in whoever is missing."
         ) from None
     raise UserError(
         f"{path.parent} is a bank of format {version}, made by a newer version of gpuspk; "
@@ -98,4 +101,4 @@ def write_manifest(path: Path, manifest: Manifest) -> None:
         {**vars(s), "clips": [*map(vars, s.clips)], "photo": s.photo and s.photo.name} for s in manifest.speakers
     ]
     content = {"version": VERSION, "speakers": speakers, "noise": [*map(vars, manifest.noise)]}
-    write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n", durable=True)
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False) + "\n")
