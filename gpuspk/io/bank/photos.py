@@ -29,8 +29,11 @@ def small_photo(photo: Path | bytes) -> bytes:
         with image:
             if image.width * image.height > limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
-            image.thumbnail((SIDE, SIDE))
-            upright = ImageOps.exif_transpose(image).convert("RGBA")
+            image.draft(None, (2 * SIDE, 2 * SIDE))
+            ImageOps.exif_transpose(image, in_place=True)
+            scale = min(1, SIDE / max(image.size))
+            small = max(1, round(image.width * scale)), max(1, round(image.height * scale))  # no side shrinks to 0
+            upright = image.resize(small, reducing_gap=2).convert("RGBA")
     except Image.DecompressionBombError:
         raise too_large from None
     except (OSError, ValueError, SyntaxError):  # Pillow's ways to say that a file is damaged

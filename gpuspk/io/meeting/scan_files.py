@@ -1,16 +1,19 @@
 """The files that hold laser scans: `.npz`, and `sensor_msgs/LaserScan` messages in ROS 1 and ROS 2 bags."""
 
+import math
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from numpy.lib import format as npy
 
+from gpuspk import limits
 from gpuspk.errors import UserError
 
 LASER_SCAN = "sensor_msgs/msg/LaserScan"
@@ -26,8 +29,22 @@ def _archive(path: Path) -> Iterator[ZipFile]:
             yield archive
     except UserError:
         raise
-    except (BadZipFile, ValueError, TypeError, EOFError, zlib.error) as error:
+    except (BadZipFile, ValueError, TypeError, EOFError, RuntimeError, TokenError, zlib.error) as error:
         raise UserError(f"{path} cannot be read as laser scans ({error}). {NPZ_FORM}") from None
+
+
+def _header(archive: ZipFile, key: str) -> tuple[tuple[int, ...], bool, np.dtype, int]:
+    """An array's shape, whether it is stored by column, its type and where its values start, if they are all there."""
+    with archive.open(f"{key}.npy") as file:
+        read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        (shape, by_column, dtype), start = read(file), file.tell()
+    if dtype.kind not in "fiu":
+        raise ValueError(f"`{key}` has the type {dtype}, which is not one of real numbers")
+    if min(shape, default=0) < 0 or math.prod(shape) * dtype.itemsize > archive.getinfo(f"{key}.npy").file_size - start:
+        raise ValueError(f"`{key}` claims the shape {shape}, but does not hold as many values")
+    if max(shape if key == "ranges" else [math.prod(shape)], default=0) > limits.SCANS:
+        raise ValueError(f"`{key}` has the shape {shape}, and the limit is {limits.SCANS:,} scans")
+    return shape, by_column, dtype, start
 
 
 def open_npz(path: Path) -> tuple[np.ndarray, np.ndarray, Reader]:
@@ -36,14 +53,11 @@ def open_npz(path: Path) -> tuple[np.ndarray, np.ndarray, Reader]:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
         if missing := [key for key in ("times", "angles", "ranges") if f"{key}.npy" not in archive.namelist()]:
             raise UserError(f"{path} has no `{missing[0]}`, only: {', '.join(names[:20])}. {NPZ_FORM}")
+        *_, (shape, by_column, dtype, start) = (_header(archive, key) for key in ("times", "angles", "ranges"))
         times, angles = (npy.read_array(archive.open(f"{key}.npy")).ravel() for key in ("times", "angles"))
-        with archive.open("ranges.npy") as file:
-            header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-            (shape, by_column, dtype), start = header(file), file.tell()
-        if shape != (len(times), len(angles)) or any(own.kind not in "fiu" for own in (dtype, times.dtype)):
+        if shape != (len(times), len(angles)):
             raise UserError(
-                f"{path} has {len(times)} times of {times.dtype}, {len(angles)} angles and ranges of shape {shape} "
-                f"and type {dtype}. {NPZ_FORM}"
+                f"{path} has {len(times)} times, {len(angles)} angles and ranges of shape {shape}. {NPZ_FORM}"
             )
         times, angles = times.astype(np.float64), angles.astype(np.float64)
 

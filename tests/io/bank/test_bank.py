@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import resource
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -138,8 +139,8 @@ def test_removal_leaves_nothing_of_a_person_even_from_a_run_in_progress(bank):
         bank.derived("k", group, Builds())
     bank.remove("Mary Ann")
     running.derived("late", [ann], Builds())
-    assert sorted(path.suffix for path in files(bank)) == [".json", ".safetensors", ".wav"]
-    assert "Ann" not in (bank.path / "bank.json").read_text()
+    assert sorted(path.suffix for path in files(bank)) == [".json", ".json", ".safetensors", ".wav"]
+    assert not any(b"Ann" in (bank.path / path).read_bytes() for path in files(bank))
     bank.derived("k", [bo], pytest.fail)
     assert running.reload() and not running.reload()
 
@@ -190,8 +191,12 @@ def test_a_kill_before_any_file_operation_leaves_the_old_bank_or_the_new(bank, t
         killed, left = os.waitpid(child, 0)[1], Bank(path)
         wanted = bank if contents(left) == contents(bank) else done
         assert contents(left) == contents(wanted)
+        if wanted is bank:
+            change(left)
+        if left.unlisted():  # a removal that was cut short is reported, and can be repeated
+            left.remove("Mary Ann")
         left.rename("Bo", "Bo")
-        assert files(left) == files(wanted)
+        assert files(left) == files(done) and contents(left) == contents(done)
         if not killed:
             break
     assert moment > 4 and wanted is done
@@ -229,6 +234,25 @@ def test_the_limit_on_people(bank, monkeypatch):
     monkeypatch.setattr(limits, "PEOPLE", 2)
     with pytest.raises(UserError, match="limit of 2 people"):
         bank.add("Cy", [clip(7)])
+
+
+@pytest.mark.parametrize(("size", "kept"), [((1025, 2), (512, 1)), ((1, 60000), (1, 512)), ((1, 1), (1, 1))])
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
+def test_a_thin_photo_keeps_a_pixel(bank, size, kept, kind):
+    with Image.open(bank.add("Bo", [], image(size, kind)).photo) as photo:
+        assert photo.size == kept
+
+
+@pytest.mark.parametrize("room", [0, 1000, 5000])
+def test_a_full_disk_gives_a_message_and_leaves_the_bank_as_it_was(bank, room):
+    before, allowed = (files(bank), contents(bank)), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(UserError, match="free space"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, allowed[1]))
+        try:
+            bank.add("Cy", [clip(7), (torch.ones(9000), "long")])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, allowed)
+    assert (files(bank), contents(bank)) == before
 
 
 def test_a_photo_is_kept_small_upright_and_without_metadata(bank, tmp_path):

@@ -1,4 +1,6 @@
+import io
 import sys
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
@@ -96,6 +98,25 @@ def test_groups_may_overlap_and_skip(tmp_path):
 def test_a_wrong_npz_is_explained(change, message, tmp_path):
     with pytest.raises(UserError, match=rf"scans\.npz.*{message}"):
         open_scans(npz(tmp_path, **change))
+
+
+@pytest.mark.parametrize("key", ["times", "angles", "ranges"])
+@pytest.mark.parametrize(
+    ("shape", "kind"),
+    [((10**12,), "<f8"), ((10**12, 21), "<f4"), ((2**70,), "<f8"), ((-1,), "<f8"), ((9,), "S99999999")],
+)
+def test_a_header_that_claims_more_than_the_file_holds_is_refused(key, shape, kind, tmp_path):
+    np.lib.format.write_array_header_1_0(header := io.BytesIO(), {"shape": shape, "descr": kind, "fortran_order": True})
+    with ZipFile(npz(tmp_path, **{key: None}), "a") as archive:
+        archive.writestr(f"{key}.npy", header.getvalue() + bytes(800))
+    with pytest.raises(UserError, match=rf"scans\.npz.*`{key}`"):
+        open_scans(tmp_path / "scans.npz")
+
+
+def test_the_limit_on_scans(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuspk.limits.SCANS", 299)
+    with pytest.raises(UserError, match="limit is 299 scans"):
+        open_scans(npz(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["scans.npz", "scans.bag", "scans.mcap"])
