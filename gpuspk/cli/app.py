@@ -18,6 +18,7 @@ from gpuspk.batch.causes import explain
 from gpuspk.cli.config import OVERRIDE, compose, load_settings, setting_types, to_yaml
 from gpuspk.cli.options import Config, ConfigDir, PrintConfig
 from gpuspk.cli.progress import log_to_stderr, progress
+from gpuspk.cli.terminal import plain_output
 from gpuspk.errors import UserError
 from gpuspk.models import download
 
@@ -129,10 +130,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = [str(word) for word in (sys.argv[1:] if argv is None else argv)]
     log_to_stderr()
     download.progress = progress
-    try:
-        build_app(words[:1] if words and words[0] in COMMANDS else COMMANDS)(words, prog_name="gpuspk")
-    except SystemExit as stop:
-        return int(stop.code or 0)
-    except (UserError, OSError) as error:
-        print(f"Error: {explain(error)}", file=sys.stderr)
+    with plain_output():
+        try:
+            build_app(words[:1] if words and words[0] in COMMANDS else COMMANDS)(words, prog_name="gpuspk")
+        except SystemExit as stop:
+            return int(stop.code or 0)
+        except (UserError, OSError) as error:
+            print(f"Error: {explain(error)}", file=sys.stderr)
     return 1

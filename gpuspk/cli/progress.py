@@ -9,6 +9,8 @@ from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 
+from gpuspk.cli.terminal import plain_output, stderr_is_terminal, visible
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -35,7 +37,7 @@ def _console() -> Console:
     """One for all bars, so that a download's is drawn below that of the work which needs it."""
     from rich.console import Console
 
-    return Console(stderr=True)
+    return Console(file=sys.__stderr__)
 
 
 @contextmanager
@@ -53,15 +55,15 @@ def progress(title: str, total: float | None = None) -> Iterator[Callable[..., N
         speed_estimate_period=3600,
         transient=True,
         redirect_stdout=False,
-        disable=not sys.stderr.isatty(),
+        disable=not stderr_is_terminal(),
     )
-    task = bar.add_task(title, total=total, note="")
+    task = bar.add_task(visible(title), total=total, note="")
     bar.advance(task, 0)  # the first sample of the speed
     shown = time.monotonic()
 
     def advance(amount: float = 1, note: str = "", total: float | None = None) -> None:
         nonlocal shown
-        bar.update(task, advance=amount, note=note, total=total)
+        bar.update(task, advance=amount, note=visible(note), total=total)
         if bar.disable and time.monotonic() - shown > LINE_SECONDS:
             shown, state = time.monotonic(), bar.tasks[0]
             left = f"{timedelta(seconds=state.time_remaining)} left" if state.time_remaining else ""
@@ -71,5 +73,5 @@ def progress(title: str, total: float | None = None) -> Iterator[Callable[..., N
     if bar.disable:
         yield advance
     else:
-        with bar:
+        with bar, plain_output():  # anew, since the bar takes standard error over, and obeys colours
             yield advance

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
+from gpuspk.cli.terminal import visible
+
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], align: str) -> None:
     """`align` has `<` or `>` for each column."""
     from rich.cells import cell_len
 
+    rows = [[*map(visible, row)] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]
     for row in (headings, *rows):
         columns = zip(row, align, widths, strict=True)
