@@ -13,9 +13,9 @@ from gpuspk.batch.executor import executor
 from gpuspk.batch.fallback import REMEDY, plan_with_fallback
 from gpuspk.batch.moves import follow_moves
 from gpuspk.batch.plan import Job, Run
-from gpuspk.batch.records import Record, load_record, running
+from gpuspk.batch.records import Record, all_keys, load_record, running
 from gpuspk.batch.refresh import refresh_results
-from gpuspk.batch.summary import write_summary
+from gpuspk.batch.summary import reserve_index, write_summary
 from gpuspk.batch.worker import fail, work, work_share
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
@@ -80,6 +80,8 @@ def identify_archive(
     with running(run.out):
         share = inputs if shard is None else take_shard(inputs, shard)
         refused = follow_moves(run.out, inputs)
+        keys = {item.key for item in inputs}
+        reserve_index(run.out, keys.union(all_keys(run.out)), always=any(path.is_dir() for path in given))
         outcome.failures = {item.path: refused[item.key] for item in share if item.key in refused}
         jobs = _plan_all(run, [item for item in share if item.key not in refused], outcome)
         meter = _Meter(jobs, progress)
@@ -95,9 +97,9 @@ def identify_archive(
         if outcome.seconds:
             log.info("Identified %s", meter.note(outcome.seconds))
         left = {item.key for item in share if item.path in outcome.kept or item.path in outcome.failures}
-        refresh_results(bank, run.out, but={item.key for item in inputs} - left)
+        refresh_results(bank, run.out, but=keys - left)
         device = "cpu" if settings.executor.address else settings.device
-        outcome.index = write_summary(bank, run.out, device, always=any(path.is_dir() for path in given))
+        outcome.index = write_summary(bank, run.out, device)
     return outcome
 
 

@@ -100,10 +100,11 @@ def write_outputs(
         transcript, problem = None, str(error)
     if transcript:
         written.append(write_transcript(transcript, place.folder, place.name))
+    index = place.out / record.index if record.index else None
     try:
-        written.append(write_report(timeline, bank, place.folder, transcript))
-    except UserError, FileNotFoundError:  # its recording has gone
-        written.append(write_report(replace(timeline, source=None), bank, place.folder, transcript))
+        written.append(write_report(timeline, bank, place.folder, transcript, index))
+    except UserError:  # its recording can no longer be read
+        written.append(write_report(replace(timeline, source=None), bank, place.folder, transcript, index))
     if beamer:
         (beams := place.output(BEAMS)).mkdir(exist_ok=True)
         written += [beams, *beamer(timeline, beams)]

@@ -22,7 +22,7 @@ from gpuspk.batch.outputs import (
     with_tracks,
     write_outputs,
 )
-from gpuspk.batch.records import Place, Record, load_record, save_record
+from gpuspk.batch.records import Place, Record, index_name, load_record, save_record
 from gpuspk.batch.sound import is_same_sound
 from gpuspk.batch.text import current_transcript
 from gpuspk.errors import UserError
@@ -64,6 +64,8 @@ def why_outdated(place: Place, record: Record, people: dict[str, list[Any]]) -> 
         return f"its {missing[0]} file is missing"
     if record.seals and rttm_may_be_edited(place, record):
         return "its .rttm file was edited"
+    if record.index != index_name(place.out):
+        return "its report needs a link to the index"
     return "its corrections changed" if corrections_stamp(place) != record.corrections else None
 
 
@@ -77,6 +79,7 @@ def publish(
     with place.writing():
         old = load_record(place) or Record("")
         record = replace(old, **{"transcript": current_transcript(old), "moved": False} | changes)
+        record = replace(record, index=index_name(place.out))
         with place.correcting():
             edited = rttm_may_be_edited(place, old)
             findings, corrections = _settle(place, bank, old, record, new, edited)
@@ -85,9 +88,8 @@ def publish(
         record = _described(record, bank, findings, corrections, timeline)
         heard, unread = bool(new and new.heard), "transcript" in changes and old.text_problem
         beamer = beamer if heard or not beams_are_current(place, record) else None
-        if record.shown == old.shown and not (
-            heard or edited or beamer or old.begun or unread or missing_outputs(place, old)
-        ):
+        is_due = heard or edited or beamer or unread or old.begun or record.shown != old.shown
+        if not (is_due or missing_outputs(place, old)):
             if record != old:
                 save_record(place, record)
             return record
@@ -142,7 +144,7 @@ def _described(record: Record, bank: Bank, findings: Findings, corrections: Corr
     turns, home = turns_stamp(timeline.turns), str(bank.path.resolve())
     details = [(turn.confidence, turn.person) for turn in timeline.turns]
     made = [(findings.basis or {}).get(key) for key in ("version", "code")]
-    shown = [turns, details, talk, str(timeline.source), findings.settings, people, record.transcript, home, made]
+    shown = [turns, details, talk, str(timeline.source), findings.settings, people, record.transcript, record.index]
     return replace(
         record,
         source=record.source or os.path.realpath(timeline.source or ""),
@@ -152,6 +154,6 @@ def _described(record: Record, bank: Bank, findings: Findings, corrections: Corr
         talk=talk,
         voiceprints=findings.voiceprints,
         turns=turns,
-        shown=zlib.crc32(json.dumps(shown).encode()),
+        shown=zlib.crc32(json.dumps([*shown, home, made]).encode()),
         bank=home,
     )

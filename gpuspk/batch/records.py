@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from gpuspk.io.paths import atomic
 
-STATE, RECORD = ".gpuspk", ".state"
+STATE, RECORD, INDEX_NAME = ".gpuspk", ".state", ".index"
 ALWAYS = [".rttm", ".json", ".html"]  # the outputs of every input
 
 
@@ -72,6 +72,7 @@ class Record:
     corrections: int | None = None  # the checksum of their file
     moved: bool = False  # its outputs still name the place where the input lay before
     bank: str | None = None  # its folder
+    index: str | None = None  # the page that its report links back to
     content: str | None = None  # finds the input when it was moved
     sound: str | None = None  # tells the same recording in another file from another recording
     evidence: str | None = None  # what the kept evidence rests on
@@ -127,18 +128,27 @@ def make_private(out: Path) -> None:
             state.chmod(0o700)
 
 
+def all_keys(out: Path) -> list[str]:
+    state = out / STATE
+    return sorted(path.relative_to(state).as_posix().removesuffix(RECORD) for path in state.rglob(f"*{RECORD}"))
+
+
 def all_records(out: Path, but: Container[str] = ()) -> dict[str, Record]:
     """By key, of this run and of earlier ones and other shards."""
-    keys = sorted(path.relative_to(out / STATE).as_posix() for path in (out / STATE).rglob(f"*{RECORD}"))
-    records = (
-        (key, load_record(Place(out, key))) for key in (key.removesuffix(RECORD) for key in keys) if key not in but
-    )
+    records = ((key, load_record(Place(out, key))) for key in all_keys(out) if key not in but)
     return {key: record for key, record in records if record}
 
 
 def index_mark(out: Path, name: str) -> Path:
     """Exists if the file `name` in `out` was written as the index, and so may be replaced. It holds its seal."""
     return out / STATE / f"{name}.own"
+
+
+def index_name(out: Path) -> str | None:
+    """What the folder's index page is called, or is about to be."""
+    with suppress(OSError):
+        return (out / STATE / INDEX_NAME).read_text() or None
+    return None
 
 
 def folder_lock(out: Path) -> FileLock:

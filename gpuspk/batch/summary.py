@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -12,11 +12,12 @@ import numpy as np
 import torch
 
 from gpuspk.batch.changed import is_changed, seal, set_aside
-from gpuspk.batch.records import Record, all_records, folder_lock, index_mark, unpack
+from gpuspk.batch.records import INDEX_NAME, STATE, Record, all_records, folder_lock, index_mark, index_name, unpack
 from gpuspk.batch.recurring import group_voices
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
+from gpuspk.io.paths import write_text
 from gpuspk.io.results import read_timeline
 from gpuspk.io.stamps import code_stamp, file_stamp
 from gpuspk.io.tables import write_table
@@ -37,11 +38,20 @@ class Voice(NamedTuple):
     embedding: np.ndarray
 
 
-def write_summary(bank: Bank, out: Path, device: str = "cpu", always: bool = False) -> Path | None:
-    """Write `index.html` and `talk_time.csv`, and return the page. Unless `always`, one file's results get neither."""
+def reserve_index(out: Path, keys: Collection[str], always: bool = False) -> Path | None:
+    """Choose the index's name, for the reports under `keys` to link to. Unless `always`, one result gets no index."""
+    if len(keys) < 2 and not always and not index_name(out) and not index_mark(out, "index.html").exists():
+        return None
+    if (page := _own_name(out, "index", ".html", keys)).name != index_name(out):
+        write_text(out / STATE / INDEX_NAME, page.name)
+    return page
+
+
+def write_summary(bank: Bank, out: Path, device: str = "cpu") -> Path | None:
+    """Write `index.html` and `talk_time.csv`, and return the page, unless the folder holds one file's results only."""
     with folder_lock(out):
         records = all_records(out)
-        if len(records) < 2 and not always and not index_mark(out, "index.html").exists():
+        if not (page := reserve_index(out, records)):
             return None
         failures = {Path(r.source): r.failure for r in records.values() if r.failure and Path(r.source).exists()}
         rows = {
@@ -50,28 +60,34 @@ def write_summary(bank: Bank, out: Path, device: str = "cpu", always: bool = Fal
             if record.basis and (report := out / f"{key}.html").exists()
         }
         voices = _recurring(out, resolve_device(device), records, rows)
-        with _own_file(out, "talk_time", ".csv", {}) as table:
+        with _sealed(table := _own_name(out, "talk_time", ".csv", ())):
             write_table(
                 table,
                 ("meeting", "speaker", "seconds", "meeting_seconds"),
                 ((key, *talk, round(row.duration, 3)) for key, row in rows.items() for talk in row.talk.items()),
             )
-        with _own_file(out, "index", ".html", records) as page:
+        with _sealed(page):
             return write_index(page, bank, [*rows.values()], failures, voices)
 
 
-@contextmanager
-def _own_file(out: Path, stem: str, suffix: str, reports: Mapping[str, Record]) -> Iterator[Path]:
-    """`index.html`, to write; or `index-2.html` and so on, where that is a report or a file of the user's."""
+def _own_name(out: Path, stem: str, suffix: str, reports: Collection[str]) -> Path:
+    """`index.html`; or `index-2.html` and so on, where that is a report or a file of the user's."""
     for name in (stem if number == 1 else f"{stem}-{number}" for number in count(1)):
-        path, mark = out / (name + suffix), index_mark(out, name + suffix)
-        if name not in reports and (mark.exists() or not path.exists()):
+        path = out / (name + suffix)
+        if name not in reports and (index_mark(out, path.name).exists() or not path.exists()):
             break
+    return path
+
+
+@contextmanager
+def _sealed(path: Path) -> Iterator[None]:
+    """Around the writing of a file of the folder's. One that someone changed is set aside first."""
+    mark = index_mark(path.parent, path.name)
     with suppress(FileNotFoundError, ValueError):  # a kill leaves no seal
         if is_changed(path, json.loads(mark.read_bytes())):
             set_aside(path)
     mark.write_bytes(b"")
-    yield path
+    yield
     mark.write_text(json.dumps(seal(path)))
 
 

@@ -49,7 +49,8 @@ def test_renaming_and_silencing_do_what_they_say_and_nothing_else(first, steps):
         for tick in range(start, end):
             if (taken := expected[tick] & ({speaker} if speaker else heard)) or not heard:
                 expected[tick] = expected[tick] - taken | {name} - {None}
-        assert grid(seen := apply_corrections(first, made)) == expected
+        seen = apply_corrections(first, made)
+        assert grid(seen) == expected
 
 
 @given(timelines(), timelines())
