@@ -15,6 +15,7 @@ from gpuspk.batch.records import all_records
 from gpuspk.constants import RATE
 from gpuspk.io.audio import read_audio, write_audio
 from gpuspk.io.bank import Bank
+from gpuspk.io.results import is_result
 
 VOICES = Path(gpuspk.__file__).with_name("data") / "voices"
 GPUSPK = Path(sys.executable).with_name("gpuspk")
@@ -43,7 +44,7 @@ def snapshot(out):
     for path in out.rglob("*"):
         if path.is_file() and ".gpuspk" not in path.parts:
             content = path.read_bytes().replace(bytes(out), b"OUT")
-            if path.suffix == ".json":
+            if path.suffix == ".json" and is_result(path):
                 content = json.loads(content)
                 del content["settings"]["executor"]
             files[path.relative_to(out).as_posix()] = content
