@@ -17,6 +17,7 @@ LAYERS = [
     "pipelines",
     "report",
     "live batch",
+    "review",
     "cli",
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names.split()}

@@ -1,15 +1,18 @@
 """The index page of an archive: its meetings, who talked how long, what failed, and whom to name first."""
 
+import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from gpuspk.constants import UNKNOWN
 from gpuspk.io.bank import Bank
 from gpuspk.io.names import is_unknown
-from gpuspk.io.paths import write_text
+from gpuspk.io.paths import printable, write_text
 from gpuspk.io.timeline import Timeline
 from gpuspk.report.links import link, relative_url, without_folders
 from gpuspk.report.listening import playable
@@ -47,18 +50,19 @@ def write_index(
     """Write the page `target`. `failures` gives the cause for each input that has no results."""
 
     def name(meeting: MeetingRow) -> str:
-        return os.path.relpath(meeting.report.with_suffix(""), target.parent)
+        return printable(Path(os.path.relpath(meeting.report.with_suffix(""), target.parent)).as_posix())
 
-    cards, recordings = [], []
+    cards, entries = [], []
     for voice in sorted(voices, key=lambda voice: -voice.seconds):
-        if not (source := source_of(voice.timeline)):
+        if not (source := source_of(voice.timeline.source)):
             continue
         first, label = voice.appearances[0]
         count = len({meeting.report for meeting, _ in voice.appearances})
         detail = f"talks for {span(voice.seconds)} in {counted(count, 'meeting')}"
         words = enroll_words(label, source.path, bank, first.report, target)
-        cards.append(VoiceCard(f"{label} of {name(first)}", detail, *clean_sample(voice.timeline, label), words))
-        recordings.append(link(playable(source, first.report), target))
+        cards.append(VoiceCard(label, f"{label} of {name(first)}", detail, *clean_sample(voice.timeline, label), words))
+        recording = link(playable(source, first.report), target)
+        entries.append(vars(cards[-1]) | {"words": (), "meeting": name(first), "recording": recording})
 
     totals: dict[str, float] = defaultdict(float)
     for meeting in meetings:
@@ -74,11 +78,16 @@ def write_index(
         for meeting in sorted(meetings, key=lambda meeting: meeting.report)
     ]
     people = speakers(dict(sorted(totals.items(), key=lambda item: -item[1])), bank)
-    data = {"meetings": rows, "speakers": people, "recordings": recordings}
     failed = [
-        (Path(path.parent.name, path.name), without_folders(cause, [path.parent, target.parent, bank.path.parent]))
+        (f"{path.parent.name}/{path.name}", without_folders(cause, [path.parent, target.parent, bank.path.parent]))
         for path, cause in failures.items()
     ]
-    links = [*recordings, *(own for card in cards for own in card.links)]
-    write_text(target, render("index.html", failures=failed, voices=cards, links=links, data=data))
+    data = {"meetings": rows, "speakers": people, "voices": entries, "failures": failed}
+    links = [*(entry["recording"] for entry in entries), *(own for card in cards for own in card.links)]
+    write_text(target, render("index.html", voices=cards, links=links, data=data))
     return target
+
+
+def read_index(page: Path) -> dict[str, Any]:
+    """The data that `write_index` put into a page."""
+    return json.loads(re.findall(r'<script id="data"[^>]*>(.*?)</script>', page.read_text(encoding="utf-8"))[0])

@@ -31,10 +31,10 @@ def write_report(
 
     `index` is the archive's page, to link back to.
     """
-    target, source = Path(out_dir) / f"{timeline.name}.html", source_of(timeline)
+    target, source = Path(out_dir) / f"{timeline.name}.html", source_of(timeline.source)
     recording = source and link(playable(source, target), target)
     voices = [
-        replace(card, words=enroll_words(card.title, source.path, bank, target, target))
+        replace(card, words=enroll_words(card.label, source.path, bank, target, target))
         for card in voice_cards(timeline)
         if source and source.path.exists()
     ]
@@ -54,12 +54,12 @@ def render_report(timeline: Timeline, data: dict[str, Any], template: str = "rep
     return render(template, title=timeline.name, notes=notes, data=data, **values)
 
 
-def source_of(timeline: Timeline) -> Source | None:
+def source_of(path: Path | None) -> Source | None:
     """What a result was made from. A meeting file that has gone, or can no longer be read, leaves its path."""
     try:
-        return timeline.source and resolve_source(timeline.source)
+        return path and resolve_source(path)
     except UserError:
-        return timeline.source and Recording(timeline.source)
+        return path and Recording(path)
 
 
 def who_said_what(timeline: Timeline, bank: Bank, transcript: Transcript | None) -> dict[str, Any]:
@@ -77,7 +77,7 @@ def who_said_what(timeline: Timeline, bank: Bank, transcript: Transcript | None)
 
 def voice_cards(timeline: Timeline) -> list[VoiceCard]:
     return [
-        VoiceCard(voice, f"talks for {span(seconds)}", *clean_sample(timeline, voice))
+        VoiceCard(voice, voice, f"talks for {span(seconds)}", *clean_sample(timeline, voice))
         for voice, seconds in timeline.talk_time().items()
         if is_unknown(voice) and voice != UNKNOWN  # a plain `unknown` may be several people
     ]
@@ -85,7 +85,7 @@ def voice_cards(timeline: Timeline) -> list[VoiceCard]:
 
 def room(timeline: Timeline) -> dict[str, Any] | None:
     """What the floor plan shows, if there is one."""
-    if not (timeline.tracks and isinstance(meeting := source_of(timeline), Meeting)):
+    if not (timeline.tracks and isinstance(meeting := source_of(timeline.source), Meeting)):
         return None
     arrays = [
         {"name": array.name, "microphones": array.microphones[:, :2].double().round(decimals=3).tolist()}

@@ -18,6 +18,7 @@ SAMPLE_SECONDS = 8.0
 
 @dataclass(frozen=True)
 class VoiceCard:
+    label: str  # in its meeting
     title: str
     detail: str
     start: float

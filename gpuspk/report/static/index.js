@@ -30,6 +30,6 @@ $("more").onclick = () => {
   showMeetings();
 };
 wireUnknownVoices((index, stretch) => {
-  player.load(data.recordings[index]);
+  player.load(data.voices[index].recording);
   player.play(stretch);
 });

@@ -82,7 +82,8 @@ function wireUnknownVoices(play) {
       blank.textContent = shellQuote(name.value.trim() || "NAME");
       Object.assign(copy, { disabled: !name.value.trim(), textContent: "Copy" });
     };
-    copy.onclick = async () => {
+    copy.form.onsubmit = async (event) => {
+      event.preventDefault();
       getSelection().selectAllChildren(command);
       await navigator.clipboard.writeText(command.textContent);
       copy.textContent = "Copied";

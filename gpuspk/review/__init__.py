@@ -1,0 +1,1 @@
+"""The server on which results are corrected and voices named."""
