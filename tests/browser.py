@@ -39,13 +39,17 @@ def tab(browser, **options):
         assert not errors
 
 
-def click_lane(page, speaker, time):
-    """Click the timeline where it shows `speaker` at `time`, with the mouse."""
+def lane_point(page, speaker, time):
+    """Where the timeline shows `speaker` at `time`."""
     x, y = page.evaluate(
         "([name, time]) => [(time - timeline.left) * timeline.scale, RULER + LANE * (timeline.lanes.get(name) + 0.5)]",
         [speaker, time],
     )
-    page.locator("canvas").click(position={"x": x, "y": y})
+    return {"x": x, "y": y}
+
+
+def click_lane(page, speaker, time):
+    page.locator("canvas").click(position=lane_point(page, speaker, time))
 
 
 def overflows(page):

@@ -22,7 +22,20 @@ from gpuspk.cli.terminal import plain_output
 from gpuspk.errors import UserError
 from gpuspk.models import download
 
-COMMANDS = ("demo", "enroll", "speakers", "identify", "track", "score", "sweep", "train", "live", "models")
+COMMANDS = (
+    "demo",
+    "enroll",
+    "speakers",
+    "identify",
+    "track",
+    "score",
+    "sweep",
+    "train",
+    "live",
+    "review",
+    "share",
+    "models",
+)
 EPILOG = "Settings follow the arguments as KEY=VALUE, such as device=cuda:1 method=paper gmm.components=1024."
 
 

@@ -38,7 +38,9 @@ class Writer:
         """Return once all that is due has been tried."""
         with self._writing:
             with self._lock:
-                due, self._due = self._due, set()
+                due, self._due = {*self._due, *self.problems}, set()
+                if self._timer:
+                    self._timer.cancel()
             for key in due:
                 try:
                     self._write(key)
