@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
+
 from gpuspk.batch.changed import is_changed, set_aside
 from gpuspk.batch.findings import Findings, enrolled
 from gpuspk.batch.records import Place, Record
@@ -18,7 +20,7 @@ from gpuspk.io.names import clean_name, is_unknown, label, name_key
 from gpuspk.io.paths import read_text
 from gpuspk.io.results import read_timeline
 from gpuspk.io.timeline import Timeline, Turn
-from gpuspk.pipelines.numbering import number_of
+from gpuspk.pipelines.numbering import number_of, spans_by_voice
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +29,12 @@ NO_SEAL = [None] * 3  # no file matches it
 
 def turns_stamp(turns: Iterable[Turn]) -> int:
     """The same for a timeline's turns and for those that are read from its RTTM file."""
-    rows = sorted((round(t.start * 1000), round(t.end * 1000), label(t.speaker)) for t in turns if t.end > t.start)
-    return zlib.crc32(ascii(rows).encode())
+    voices = sorted((label(voice), spans) for voice, spans in spans_by_voice(turns).items())
+    crc = 0
+    for voice, spans in voices:
+        times = (np.array(sorted(spans)) * 1000).round().astype("<i8")
+        crc = zlib.crc32(times[times[:, 1] > times[:, 0]].tobytes(), zlib.crc32(ascii(voice).encode(), crc))
+    return crc
 
 
 def rttm_may_be_edited(place: Place, record: Record) -> bool:

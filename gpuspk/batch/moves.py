@@ -32,7 +32,7 @@ def follow_moves(out: Path, inputs: Sequence[Input]) -> dict[str, str]:
         settled = {key for key, own in stamps.items() if key in records and records[key].inputs == own}
         loose = [item for item in inputs if item.key not in settled]
         origins = _origins(loose, stamps, {key: r for key, r in records.items() if key not in settled and r.basis})
-        refused = {}
+        refused: dict[str, str] = {}
         while taken := {
             item.key: cause
             for item in loose

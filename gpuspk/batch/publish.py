@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from gpuspk.batch.changed import checksum, set_aside
 from gpuspk.batch.findings import FOUND, Findings, follow_bank, load_findings, new_findings, save_findings
 from gpuspk.batch.hand_edits import rttm_may_be_edited, turns_stamp, with_hand_edits
@@ -78,8 +80,8 @@ def publish(
     """
     with place.writing():
         old = load_record(place) or Record("")
-        record = replace(old, **{"transcript": current_transcript(old), "moved": False} | changes)
-        record = replace(record, index=index_name(place.out))
+        record = replace(old, transcript=current_transcript(old), index=index_name(place.out), moved=False)
+        record = replace(record, **changes)
         with place.correcting():
             edited = rttm_may_be_edited(place, old)
             findings, corrections = _settle(place, bank, old, record, new, edited)
@@ -142,7 +144,7 @@ def _described(record: Record, bank: Bank, findings: Findings, corrections: Corr
     talk = {name: round(seconds, 3) for name, seconds in timeline.talk_time().items()}
     people = shown_people(bank, {*talk, *findings.people, *corrections.people}.__contains__)
     turns, home = turns_stamp(timeline.turns), str(bank.path.resolve())
-    details = [(turn.confidence, turn.person) for turn in timeline.turns]
+    details = zlib.crc32(np.array([turn.confidence for turn in timeline.turns]).tobytes())
     made = [(findings.basis or {}).get(key) for key in ("version", "code")]
     shown = [turns, details, talk, str(timeline.source), findings.settings, people, record.transcript, record.index]
     return replace(

@@ -3,9 +3,12 @@
 import json
 import math
 from dataclasses import is_dataclass, replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from gpuspk.errors import UserError
 from gpuspk.io.labels.frames import frame_middles, frame_positions, write_frames
@@ -63,10 +66,11 @@ def write_results(timeline: Timeline, out_dir: str | PathLike, settings: Setting
 
 def as_written(timeline: Timeline) -> Timeline:
     """With its turns in order and to the millisecond, as the files hold them."""
-    turns = (
-        Turn(round(float(t.start), 3), round(float(t.end), 3), t.speaker, round(float(t.confidence), 3), t.person)
-        for t in timeline.turns
-    )
+    turns, numbers = timeline.turns, [(turn.start, turn.end, turn.confidence) for turn in timeline.turns]
+    rounded = np.array(numbers, float).round(3).tolist()
+    if rounded != [*map(list, numbers)] or {*map(type, chain(*numbers))} != {float}:
+        rows = zip(turns, rounded, strict=True)
+        turns = tuple(Turn(start, end, turn.speaker, sure, turn.person) for turn, (start, end, sure) in rows)
     return replace(timeline, turns=tuple(sorted(turns, key=_order)))
 
 
@@ -103,6 +107,10 @@ def one_entry_a_line(content: dict[str, Any]) -> str:
 
     def dump(value: Any, depth: int) -> str:
         value = vars(value) if is_dataclass(value) else value
+        if depth == 1 and isinstance(value, list) and value and isinstance(value[0], dict):
+            # One call for thousands of turns. JSON's strings hold no bare quote, so this matches only between entries.
+            key = _ENCODER.encode(next(iter(value[0])))
+            return "[\n    " + _ENCODER.encode(value)[1:-1].replace(f"}}, {{{key}: ", f"}},\n    {{{key}: ") + "\n  ]"
         if not (depth < 2 and value and isinstance(value, dict | list)):
             return _ENCODER.encode(value)
         if isinstance(value, dict):

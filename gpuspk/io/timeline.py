@@ -43,5 +43,11 @@ class Timeline:
 
     def renamed(self, names: Mapping[str, str]) -> "Timeline":
         """The same result, with each old name in `names` replaced by its new one."""
-        turns = (replace(turn, speaker=names.get(turn.speaker, turn.speaker)) for turn in self.turns)
+        names = {old: new for old, new in names.items() if old != new}
+        turns = (
+            Turn(turn.start, turn.end, names[turn.speaker], turn.confidence, turn.person)
+            if turn.speaker in names
+            else turn
+            for turn in self.turns
+        )
         return replace(self, turns=tuple(turns))

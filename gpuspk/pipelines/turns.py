@@ -27,13 +27,11 @@ def to_turns(
     """
     states = states.cpu().long()
     first = torch.tensor([*map(list(labels).index, labels), -1])
-    runs, lengths = first[states].unique_consecutive(return_counts=True)
+    runs, lengths = first.take(states).unique_consecutive(return_counts=True)
     ends = lengths.cumsum(0)
     totals = (torch.ones(len(states)) if confidence is None else confidence.cpu()).double().cumsum(0)[ends - 1]
     means = (totals.diff(prepend=totals.new_zeros(1)) / lengths).clamp(0, 1)
-    rows = zip(*(column[runs >= 0].tolist() for column in (ends - lengths, ends, runs, means)), strict=True)
-    return [
-        Turn(round(start * step, 6), min(round(end * step, 6), duration), labels[state], mean, person)
-        for start, end, state, mean in rows
-        if start * step < duration
-    ]
+    starts, ends = (frames.double().mul(step).round(decimals=6) for frames in (ends - lengths, ends))
+    kept = (runs >= 0) & (starts < duration)
+    rows = zip(*(column[kept].tolist() for column in (starts, ends.clamp_max(duration), runs, means)), strict=True)
+    return [Turn(start, end, labels[state], mean, person) for start, end, state, mean in rows]

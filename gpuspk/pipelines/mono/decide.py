@@ -1,10 +1,12 @@
 """The cheap half: from one microphone's evidence to named turns."""
 
-from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from gpuspk.io.names import is_unknown
 from gpuspk.io.timeline import Timeline, Turn
@@ -30,7 +32,8 @@ def frame_states(evidence: MonoEvidence, naming: Any) -> Tensor:
 def decide_mono(evidence: MonoEvidence, settings: Settings) -> Timeline:
     turns, terms, voiceprints = undoubted_turns(evidence, settings)
     confidences = weighted(terms, evidence.turn_weights).sigmoid().tolist()
-    turns = sorted(replace(turn, confidence=sure) for turn, sure in zip(turns, confidences, strict=True))
+    rows = sorted((turn.start, turn.end, turn.speaker, sure) for turn, sure in zip(turns, confidences, strict=True))
+    turns = [Turn(*row) for row in rows]
     return Timeline(evidence.name, evidence.duration, tuple(turns), evidence.source, None, evidence.notes, voiceprints)
 
 
@@ -40,17 +43,18 @@ def undoubted_turns(evidence: MonoEvidence, settings: Settings) -> tuple[list[Tu
     The terms are the log-odds of a turn's frames and of its name, its log length, and 1.
     """
     states = frame_states(evidence, settings.naming).cpu()
-    sure = (evidence.certainty * evidence.speech.sub(settings.naming.speech_threshold).sigmoid()).T.cpu()
-    voices = [voice for voice in dict.fromkeys(states.T.flatten().unique_consecutive().tolist()) if voice >= 0]
+    sure = (evidence.certainty * evidence.speech.sub(settings.naming.speech_threshold).sigmoid()).T.cpu().contiguous()
+    changes = pad((states[0].diff() != 0) | (states[1].diff() != 0), (1, 0), value=True)[: states.shape[1]]
+    voices = [voice for voice in dict.fromkeys(states[:, changes].T.flatten().tolist()) if voice >= 0]
     labels, chances = name_voices(evidence, torch.tensor(voices, dtype=torch.long), settings.naming)
     turns, rows = [], []
     for label in dict.fromkeys(labels):
         own = [index for index, other in enumerate(labels) if other == label]
-        talks = torch.isin(states, states.new_tensor([voices[index] for index in own]))
-        found = to_turns(
-            talks.any(0).long() - 1, [label], evidence.step, (sure * talks).amax(0), None, evidence.duration
-        )
-        rows += [(turn.confidence, max(chances[index] for index in own), turn.end - turn.start) for turn in found]
+        first, second = reduce(or_, (states == voices[index] for index in own))
+        confidence = torch.maximum(sure[0] * first, sure[1] * second)
+        found = to_turns((first | second).long() - 1, [label], evidence.step, confidence, None, evidence.duration)
+        chance = max(chances[index] for index in own)
+        rows += [(turn.confidence, chance, turn.end - turn.start) for turn in found]
         turns += found
     frames, name, seconds = torch.tensor(rows).view(-1, 3).T
     terms = torch.stack([frames.logit(0.01), name.logit(0.01), seconds.clamp(0.05, 8).log(), torch.ones_like(name)], 1)
