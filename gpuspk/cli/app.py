@@ -1,12 +1,14 @@
 """`gpuspk`: registers the commands, gives each the settings, and turns a user's mistake into a message.
 
 A command is the function `command` of `cli/NAME.py`, with Typer's annotations. If it has a parameter `settings`, that
-is filled from the overrides. It imports torch, and all that needs torch, in its body.
+is filled from the overrides. `get_settings` takes a function that gives them, for a command that may do without torch.
+It imports torch, and all that needs torch, in its body.
 """
 
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,7 +24,7 @@ from gpuspk.cli.terminal import plain_output
 from gpuspk.errors import UserError
 from gpuspk.models import download
 
-COMMANDS = ("demo", "enroll", "speakers", "identify", "track", "score", "sweep", "train", "live", "models")
+COMMANDS = ("demo", "enroll", "speakers", "identify", "search", "track", "score", "sweep", "train", "live", "models")
 EPILOG = "Settings follow the arguments as KEY=VALUE, such as device=cuda:1 method=paper gmm.components=1024."
 
 
@@ -65,7 +67,7 @@ def _overrides(words: dict[int, str], needed: int) -> list[int]:
 def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
     """`command` with the options that make settings in place of its parameter `settings`."""
     own = dict(inspect.signature(command, eval_str=True).parameters)
-    takes_settings = own.pop("settings", None) is not None
+    takes_settings, may_ask = (own.pop(name, None) is not None for name in ("settings", "get_settings"))
 
     def run(
         *,
@@ -75,12 +77,13 @@ def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
         override: Annotated[list[str] | None, typer.Option(hidden=True)] = None,
         **arguments: Any,
     ) -> None:
-        if not (takes_settings or print_config):
-            compose(override or (), config, config_dir)  # a misspelt setting is a mistake here too
-            return command(**arguments)
-        settings = load_settings(*override or (), config=config, config_dir=config_dir)
+        load = partial(load_settings, *override or (), config=config, config_dir=config_dir)
         if print_config:
-            return print(to_yaml(settings), end="")
+            return print(to_yaml(load()), end="")
+        if not takes_settings:
+            compose(override or (), config, config_dir)  # a misspelt setting is a mistake here too
+            return command(**arguments, **({"get_settings": load} if may_ask else {}))
+        settings = load()
         if not settings.executor.address:  # a cluster's GPUs may all be on other machines
             from gpuspk.device import resolve_device
 

@@ -9,8 +9,10 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], align: s
     """`align` has `<` or `>` for each column."""
     from rich.cells import cell_len
 
-    rows = [[*map(visible, row)] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(headings, *rows, strict=True)]
-    for row in (headings, *rows):
-        columns = zip(row, align, widths, strict=True)
-        print("  ".join(f"{cell:{side}{width + len(cell) - cell_len(cell)}}" for cell, side, width in columns).rstrip())
+    columns = []
+    for column, side in zip(zip(headings, *rows, strict=True), align, strict=True):
+        shown = {cell: visible(cell) for cell in set(column)}  # once each: a long table repeats most of its cells
+        width = max(map(cell_len, shown.values()))
+        padded = {cell: f"{text:{side}{width + len(text) - cell_len(text)}}" for cell, text in shown.items()}
+        columns.append([padded[cell] for cell in column])
+    print("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))

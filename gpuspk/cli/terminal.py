@@ -9,12 +9,13 @@ from typing import Any, TextIO, cast
 from gpuspk.batch.environment import environment
 
 # Control characters, overrides of the direction of writing, and the bytes of a file name that are not UTF-8.
-ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+ACTIVE = "\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff"
+IN_LINES, IN_A_LINE = re.compile(f"[{ACTIVE}]"), re.compile(f"[\t\n{ACTIVE}]")
 
 
-def visible(text: str, kept: str = "") -> str:
-    r"""`text` with what a terminal would obey spelt out, such as `\x1b`, but for the characters in `kept`."""
-    return ACTIVE.sub(lambda match: match[0] if match[0] in kept else ascii(match[0])[1:-1], text)
+def visible(text: str, active: re.Pattern[str] = IN_A_LINE) -> str:
+    r"""`text` with what a terminal would obey spelt out, such as `\x1b`."""
+    return active.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class _Plain:
@@ -24,7 +25,7 @@ class _Plain:
         self.wrapped = stream
 
     def write(self, text: str) -> int:
-        self.wrapped.write(visible(text, "\n\t"))
+        self.wrapped.write(visible(text, IN_LINES))
         return len(text)
 
     def isatty(self) -> bool:
