@@ -8,9 +8,12 @@ import torch
 
 from gpuspk.batch.records import Place, Record, write_private
 from gpuspk.io.bank.manifest import digest
+from gpuspk.io.stamps import code_stamp
 from gpuspk.io.tensor_file import read_tensors, tensor_bytes
+from gpuspk.models.pretrained import BUILTIN
 from gpuspk.pipelines.evidence import VoiceEvidence
 from gpuspk.pipelines.evidence_file import from_tensors, to_tensors
+from gpuspk.pipelines.stages import EMBEDDERS
 from gpuspk.settings import EVIDENCE_SIDE
 
 EVIDENCE = ".evidence"
@@ -21,6 +24,12 @@ def evidence_stamp(basis: dict[str, Any]) -> str:
     """Of the part of a `Record.basis` that evidence rests on: not the people, nor where the input lies."""
     recipe = {key: value for key, value in basis.items() if key.split(".")[0] in (*EVIDENCE_SIDE, "version", "code")}
     return digest(ascii([[stamp[1:] for stamp in basis["input"]], sorted(recipe.items())]))
+
+
+def has_current_embeddings(record: Record) -> bool:
+    """Whether they can be compared with those of today. The built-in embedder changes with the code."""
+    embedder = record.models.get("embedder")
+    return embedder in EMBEDDERS and (embedder != BUILTIN or (record.basis or {}).get("code") == code_stamp())
 
 
 def save_evidence(place: Place, evidence: VoiceEvidence, stamp: str) -> None:

@@ -13,7 +13,8 @@ from gpuspk.batch.changed import set_aside
 from gpuspk.batch.findings import FOUND, load_findings, save_findings
 from gpuspk.batch.kept import EVIDENCE
 from gpuspk.batch.outputs import COPIES
-from gpuspk.batch.records import ALWAYS, RECORD, Place, Record, all_records, folder_lock, save_record
+from gpuspk.batch.records import ALWAYS, RECORD, Place, Record, all_records, folder_lock, load_record, save_record
+from gpuspk.batch.search.columns import CUES, TURNS
 from gpuspk.batch.text import TEXT
 from gpuspk.errors import UserError
 from gpuspk.io.corrections.file import ENDING
@@ -21,7 +22,7 @@ from gpuspk.io.inputs import BEAMS, Input
 from gpuspk.io.results import is_result, read_timeline
 from gpuspk.io.stamps import content_stamp, file_stamp
 
-STATES = (FOUND, EVIDENCE, TEXT)
+STATES = (FOUND, EVIDENCE, TEXT, TURNS, CUES)
 
 
 def follow_moves(out: Path, inputs: Sequence[Input]) -> dict[str, str]:
@@ -33,13 +34,14 @@ def follow_moves(out: Path, inputs: Sequence[Input]) -> dict[str, str]:
         loose = [item for item in inputs if item.key not in settled]
         origins = _origins(loose, stamps, {key: r for key, r in records.items() if key not in settled and r.basis})
         refused: dict[str, str] = {}
-        while taken := {
-            item.key: cause
-            for item in loose
-            if item.key not in refused and (cause := _conflict(Place(out, item.key), item, records, origins))
-        }:
-            refused |= taken  # their results stay where they are, which may be in the way of others
-            origins = {key: origin for key, origin in origins.items() if key not in refused}
+        while True:
+            clear = {*refused, *origins.values()}  # what lies under these keys is the input's own, or about to move
+            doubtful = (item for item in loose if item.key not in clear)
+            causes = {item.key: _conflict(Place(out, item.key), item, records, origins) for item in doubtful}
+            if not any(causes.values()):
+                break
+            refused |= {key: cause for key, cause in causes.items() if cause}
+            origins = {key: origin for key, origin in origins.items() if key not in refused}  # these stay in the way
         for key, origin in origins.items():
             if origin != key and origin in origins:  # another result needs its key
                 origins[key] = f"{origin}.{token_hex(4)}"
@@ -66,6 +68,7 @@ def _forget(place: Place, record: Record) -> bool:
 def _origins(loose: Sequence[Input], stamps: dict[str, list[Any]], records: dict[str, Record]) -> dict[str, str]:
     """For each input that is a recording on record, the key that its results have so far."""
     by_size, content = defaultdict(list), cache(lambda *files: content_stamp(files))
+    by_path = {record.inputs[0][0]: key for key, record in records.items()}
     for key, record in records.items():
         by_size[record.inputs[0][1]].append(key)
 
@@ -86,28 +89,32 @@ def _origins(loose: Sequence[Input], stamps: dict[str, list[Any]], records: dict
         for key in by_size.get(size, ()):
             was, _, then = records[key].inputs[0]
             if (key == item.key or was == path or has_left(key)) and holds(records[key], _files(item)):
-                matches.append((key != item.key, then != date, Path(was).name != item.path.name, item.key, key))
+                matches.append((False, key != item.key, then != date, Path(was).name != item.path.name, item.key, key))
+        if path in by_path:  # it was changed where it lies, as when a meeting file gets another `name`
+            matches.append((True, False, False, False, item.key, by_path[path]))
     origins: dict[str, str] = {}
+    claimed: set[str] = set()
     for *_, key, origin in sorted(matches):
-        if key not in origins and origin not in origins.values():
+        if key not in origins and origin not in claimed:
             origins[key] = origin
+            claimed.add(origin)
     return origins
 
 
 def _conflict(place: Place, item: Input, records: dict[str, Record], origins: dict[str, str]) -> str | None:
     """Why `item` may not write under its key: other results lie there, and are not about to move."""
-    if place.key in origins.values():
-        return None
     result, record, path = place.output(".json"), records.get(place.key), item.path.resolve()
     owner = Path(record.inputs[0][0]) if record and record.basis else None
     if not owner and result.is_file() and is_result(result):
         with suppress(UserError):
             owner = read_timeline(result, positions=False).source
-    own = [ending for ending in (*ALWAYS, ENDING) if place.output(ending).exists()]
-    if own and place.key in origins and ((owner and record) or not records[origins[place.key]].moved):
+    origin = Place(place.out, origins.get(place.key, place.key))
+    own = [end for end in (*ALWAYS, ENDING) if place.output(end).exists()]
+    own = own if origin == place else [end for end in own if _is_in_the_way(origin.output(end), place.output(end))]
+    if own and place.key in origins and ((owner and record) or not records[origin.key].moved):
         return (
             f"{item.path} was moved, but {place.output(own[0])} is in the way of its results, which are "
-            f"{Place(place.out, origins[place.key]).output('.*')}. Move it away, or rename the input."
+            f"{origin.output('.*')}. Move it away, or rename the input."
         )
     if not owner or not own or place.key in origins or owner.resolve() == path:
         return None
@@ -123,20 +130,25 @@ def _conflict(place: Place, item: Input, records: dict[str, Record], origins: di
 def _move(old: Place, new: Place, record: Record, item: Input | None = None) -> Record:
     """The record goes last, so that a rerun after a kill finds it and moves what is left."""
     with old.writing(), old.correcting():
+        record = load_record(old) or record  # someone may have written it since
         if old != new:
             save_record(old, record := replace(record, moved=True))
             outputs = [ending for ending in (*record.outputs, ENDING, *COPIES) if not ending.startswith(BEAMS + "/")]
             for ending in (ending for ending in outputs if old.output(ending).exists()):
-                if new.output(ending).exists():
+                if _is_in_the_way(old.output(ending), new.output(ending)):
                     set_aside(new.output(ending), "is in the way of results that move")
                 _rename(old.output(ending), new.output(ending))
             for ending in (ending for ending in STATES if old.state(ending).exists()):
                 _rename(old.state(ending), new.state(ending))
-        if item:
-            record = _relocated(new, record, item)
-            save_record(old, record)
+        if item and (relocated := _relocated(new, record, item)) != record:
+            save_record(old, record := relocated)
         _rename(old.state(RECORD), new.state(RECORD))
     return record
+
+
+def _is_in_the_way(source: Path, target: Path) -> bool:
+    """Where a file system ignores case, two names can be one file."""
+    return target.exists() and not (source.exists() and target.samefile(source))
 
 
 def _rename(source: Path, target: Path) -> None:
@@ -146,7 +158,8 @@ def _rename(source: Path, target: Path) -> None:
 
 def _relocated(place: Place, record: Record, item: Input) -> Record:
     """`record` and its findings, naming the input's files where they lie now, with the dates that were identified."""
-    files = [[str(file.resolve()), *stamp[1:]] for file, stamp in zip(_files(item), record.inputs, strict=True)]
+    files = [[str(file.resolve()), *stamp[1:]] for file, stamp in zip(_files(item), record.inputs, strict=False)]
+    files += record.inputs[len(files) :]
     if files == record.inputs and not record.moved:
         return record
     basis = (record.basis or {}) | {"input": files}

@@ -8,6 +8,7 @@ from typing import Any
 
 from gpuspk.batch.changed import is_changed, seal, set_aside
 from gpuspk.batch.records import ALWAYS, RECORD, Place, Record
+from gpuspk.batch.search.columns import keep_columns
 from gpuspk.batch.text import NAMED, named_transcript
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
@@ -34,7 +35,8 @@ def missing_outputs(place: Place, record: Record) -> list[str]:
 
     def is_there(ending: str) -> bool:
         with suppress(OSError):
-            return place.output(ending).stat().st_size > 0 or (ending == ".rttm" and not record.talk)
+            size = place.output(ending).stat().st_size
+            return size > 0 or ending not in ALWAYS or (ending == ".rttm" and not record.talk)
         return False
 
     return [ending for ending in record.outputs if not ending.startswith(BEAMS) and not is_there(ending)]
@@ -100,6 +102,7 @@ def write_outputs(
         transcript, problem = None, str(error)
     if transcript:
         written.append(write_transcript(transcript, place.folder, place.name))
+    keep_columns(place, timeline, transcript)
     index = place.out / record.index if record.index else None
     try:
         written.append(write_report(timeline, bank, place.folder, transcript, index))

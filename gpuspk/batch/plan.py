@@ -158,7 +158,8 @@ def _transcript(run: Run, item: Input, old: Record) -> list[Any] | None:
     if run.transcript and not run.transcript.is_dir():
         return file_stamp(run.transcript)
     found = _look_in(run, run.transcript / item.folder, item) if run.transcript else None
-    if not found and old.transcript and Path(old.transcript[0]).is_file():
+    is_own = Path(old.source).parent == item.path.resolve().parent  # and not that of a namesake elsewhere
+    if not found and is_own and old.transcript and Path(old.transcript[0]).is_file():
         found = Path(old.transcript[0])
     found = found or _look_in(run, item.path.parent, item)
     return file_stamp(found) if found else None

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from gpuspk.batch.causes import NO_SPACE, explain
 from gpuspk.batch.findings import load_findings
-from gpuspk.batch.kept import evidence_stamp, load_evidence
+from gpuspk.batch.kept import evidence_stamp, has_current_embeddings, load_evidence
 from gpuspk.batch.publish import Decided, publish, shown_people, why_outdated
 from gpuspk.batch.records import Place, Record, all_records, running
 from gpuspk.batch.result import Result
@@ -20,7 +20,7 @@ from gpuspk.batch.text import current_transcript
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.corrections.making import turns_of
-from gpuspk.io.stamps import code_stamp, settings_stamp
+from gpuspk.io.stamps import settings_stamp
 from gpuspk.models.pretrained import model_names, settled
 from gpuspk.pipelines.enroll.people import Enrolled, enroll_voice
 from gpuspk.pipelines.renaming import Namer
@@ -79,7 +79,7 @@ def _settings_reader() -> Callable[[object], Settings]:
 def _named_again(place: Place, record: Record, bank: Bank, namer: Callable[[Settings], Namer]) -> Decided | None:
     """None where there is no evidence, or its embedder is no longer to be had."""
     basis = record.basis or {}
-    if not record.evidence or record.evidence != evidence_stamp(basis) or basis["code"] != code_stamp():
+    if not record.evidence or record.evidence != evidence_stamp(basis) or not has_current_embeddings(record):
         return None
     findings = load_findings(place, record)
     try:

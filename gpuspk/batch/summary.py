@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from gpuspk.batch.changed import is_changed, seal, set_aside
+from gpuspk.batch.kept import has_current_embeddings
 from gpuspk.batch.records import INDEX_NAME, STATE, Record, all_records, folder_lock, index_mark, index_name, unpack
 from gpuspk.batch.recurring import group_voices
 from gpuspk.device import resolve_device
@@ -19,10 +20,9 @@ from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.paths import write_text
 from gpuspk.io.results import read_timeline
-from gpuspk.io.stamps import code_stamp, file_stamp
+from gpuspk.io.stamps import file_stamp
 from gpuspk.io.tables import write_table
-from gpuspk.models.pretrained import BUILTIN
-from gpuspk.pipelines.stages import EMBEDDERS, load_scoring
+from gpuspk.pipelines.stages import load_scoring
 from gpuspk.report.index import MeetingRow, RecurringVoice, write_index
 
 VOICES_SHOWN = 30
@@ -47,11 +47,11 @@ def reserve_index(out: Path, keys: Collection[str], always: bool = False) -> Pat
     return page
 
 
-def write_summary(bank: Bank, out: Path, device: str = "cpu") -> Path | None:
-    """Write `index.html` and `talk_time.csv`, and return the page, unless the folder holds one file's results only."""
+def write_summary(bank: Bank, out: Path, device: str = "cpu", always: bool = False) -> Path | None:
+    """Write `index.html` and `talk_time.csv`, and return the page. Unless `always`, one file's results get neither."""
     with folder_lock(out):
         records = all_records(out)
-        if not (page := reserve_index(out, records)):
+        if not (page := reserve_index(out, records, always)):
             return None
         failures = {Path(r.source): r.failure for r in records.values() if r.failure and Path(r.source).exists()}
         rows = {
@@ -97,8 +97,7 @@ def _recurring(
     spaces: dict[tuple[str, str, int], list[Voice]] = defaultdict(list)  # within one, embeddings can be compared
     for key, row in rows.items():
         basis, embedder = records[key].basis or {}, records[key].models.get("embedder", "")
-        is_old = embedder == BUILTIN and basis.get("code") != code_stamp()  # its mixture may be another
-        if embedder not in EMBEDDERS or is_old:
+        if not has_current_embeddings(records[key]):
             continue
         for label, text in records[key].voiceprints.items():
             if (seconds := row.talk.get(label, 0)) >= LEAST_SECONDS:

@@ -67,7 +67,8 @@ class Numbers:
         """For each of `voices` in `turns`, the number that it had before, or else a new one."""
         spans = spans_by_voice(turns)
         wanted = [voice for voice in voices if voice in spans]
-        labels = {voice: label for voice in wanted for label, own in self.voices.items() if own == spans[voice]}
+        same = {label: voice for voice in wanted for label, own in self.voices.items() if own == spans[voice]}
+        labels = {voice: label for label, voice in same.items()}
         if left := set(wanted).difference(labels):
             free = {label: own for label, own in self.voices.items() if label not in labels.values()}
             for label, voice in heirs(free, [turn for turn in turns if turn.speaker in left], PURE).items():
