@@ -1,5 +1,6 @@
 """Which recordings browsers play in full, and at the right moment after a seek."""
 
+import re
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -18,6 +19,7 @@ CONTAINERS = {
     **dict.fromkeys((".oga", ".ogg", ".opus"), ("ogg", "opus", "vorbis")),
     **dict.fromkeys((".m4a", ".m4b", ".m4v", ".mov", ".mp4"), ("mov", "aac")),
 }
+FRAME_BYTES = 1441  # of the longest MP3 frame
 PLACES, PACKETS = 6, 40  # an MP3's bit rate is looked at in so many places, for so many packets each
 
 
@@ -49,6 +51,10 @@ def _has_constant_bit_rate(path: Path, container: Any) -> bool:
 
     try:
         found = packets(container)
+        with path.open("rb") as file:
+            start = file.seek(max(0, found[0].pos - FRAME_BYTES))
+            if re.search(b"Xing|VBRI", file.read(found[0].pos - start)):  # an encoder's word for a variable rate
+                return False
         for place in range(1, PLACES):
             skip = found[0].pos + (container.size - found[0].pos) * place // PLACES
             with path.open("rb") as file, av.open(file, "r", "mp3", {"skip_initial_bytes": str(skip)}) as rest:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypedDict
 from urllib.parse import quote
 
-from gpuspk.io.paths import printable, write_text
+from gpuspk.io.paths import atomic, printable
 
 
 class Link(TypedDict):
@@ -35,8 +35,11 @@ def link(path: Path, page: Path) -> Link:
     if not near or (home != home.resolve() and path.parent != home):
         address = path.parent.as_uri().removesuffix("/") + "/"
         folder = f".gpuspk/{sha256(address.encode()).hexdigest()[:16]}.js"
-        if not (home / folder).exists():
-            write_text(home / folder, f"folders.set({json.dumps(folder)}, {json.dumps(address)});\n")
+        if not (script := home / folder).exists():
+            script.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with atomic(script) as temporary:
+                temporary.touch(0o600)
+                temporary.write_text(f"folders.set({json.dumps(folder)}, {json.dumps(address)});\n")
     return Link(name=printable(path.name), url=relative_url(path if near else home / path.name, page), folder=folder)
 
 

@@ -64,6 +64,11 @@ def source_of(path: Path | None) -> Source | None:
 
 def who_said_what(timeline: Timeline, bank: Bank, transcript: Transcript | None) -> dict[str, Any]:
     """The part of a report's data that a correction can change."""
+    cues = transcript and [(cue.start, cue.end, cue.speaker, cue.text) for cue in transcript.cues]
+    return who_talked(timeline, bank) | {"cues": cues}
+
+
+def who_talked(timeline: Timeline, bank: Bank) -> dict[str, Any]:
     return {
         "duration": timeline.duration,
         "speakers": speakers(timeline.talk_time(), bank),
@@ -71,7 +76,6 @@ def who_said_what(timeline: Timeline, bank: Bank, transcript: Transcript | None)
             (round(turn.start, 3), round(turn.end, 3), turn.speaker, round(turn.confidence, 3), turn.person)
             for turn in sorted(timeline.turns, key=lambda turn: turn.start)
         ],
-        "cues": transcript and [(cue.start, cue.end, cue.speaker, cue.text) for cue in transcript.cues],
     }
 
 

@@ -37,7 +37,7 @@ def _templates() -> Environment:
     loader = FileSystemLoader(STATIC.with_name("templates"))
     templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, auto_reload=False)
     templates.filters |= {"counted": counted, "span": span}
-    templates.globals |= {"static": _static, "links": (), "index": None, "served": False}
+    templates.globals |= {"static": _static, "links": (), "voices": (), "index": None, "served": False}
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return templates
 

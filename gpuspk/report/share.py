@@ -12,7 +12,7 @@ from gpuspk.io.sources import Recording, Source
 from gpuspk.io.timeline import Timeline
 from gpuspk.io.transcripts.naming import Transcript
 from gpuspk.report.listening import BLOCK_SECONDS, playable
-from gpuspk.report.page import render_report, room, source_of, voice_cards, who_said_what
+from gpuspk.report.page import render_report, room, source_of, who_said_what
 
 BITS_A_SECOND = 16_000
 ENDING = ".shared.html"
@@ -37,7 +37,7 @@ def shared_report(timeline: Timeline, bank: Bank, report: Path, transcript: Tran
         )
     data = who_said_what(timeline, bank, transcript) | {"room": room(timeline), "recording": {"name": timeline.name}}
     sound = b64encode(compact_audio(Recording(audio))).decode()
-    return render_report(timeline, data, "shared.html", voices=voice_cards(timeline), sound=sound)
+    return render_report(timeline, data, "shared.html", sound=sound)
 
 
 def compact_audio(source: Source) -> bytes:

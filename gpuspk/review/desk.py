@@ -16,7 +16,7 @@ from gpuspk.io.timeline import Timeline
 from gpuspk.live.guarded import NotFound
 from gpuspk.report.index import read_index
 from gpuspk.report.listening import playable
-from gpuspk.report.page import render_report, room, source_of, voice_cards, who_said_what
+from gpuspk.report.page import render_report, room, source_of, voice_cards, who_said_what, who_talked
 from gpuspk.report.render import render
 from gpuspk.review.actions import Action, describe, perform
 from gpuspk.review.reading import shared_page, source_path, transcript_of, whole_timeline
@@ -51,7 +51,7 @@ class Desk:
         timeline = whole_timeline(result)
         data = self._state(key, result, timeline) | {"key": key, "room": room(timeline), "recording": _recording(key)}
         share = _address("api/share", key)
-        return render_report(timeline, data, "review/meeting.html", served=True, index="/", voices=(), share=share)
+        return render_report(timeline, data, "review/meeting.html", served=True, index="/", share=share)
 
     def shared_page(self, key: str) -> str:
         return shared_page(self._result(key))
@@ -63,19 +63,17 @@ class Desk:
             raise NotFound("The recording is no longer where it was identified.")
         return audio
 
-    def state(self, key: str, text: bool = True) -> dict[str, Any]:
+    def state(self, key: str) -> dict[str, Any]:
         result = self._result(key)
-        return self._state(key, result, result.timeline(), text)
+        return self._state(key, result, result.timeline())
 
     def correct(self, key: str, action: Action) -> dict[str, Any]:
-        correction = perform(action, self._result(key))
-        self.writer.later(key)
-        return self.state(key, text=False) | {"id": correction.id}
+        correction = perform(action, result := self._result(key))
+        return self._changed(key, result) | {"id": correction.id}
 
     def undo(self, key: str, correction: str) -> dict[str, Any]:
-        self._result(key).undo(correction)
-        self.writer.later(key)
-        return self.state(key, text=False)
+        (result := self._result(key)).undo(correction)
+        return self._changed(key, result)
 
     def name_voice(self, key: str, voice: str, name: str) -> dict[str, Any]:
         with self._naming:
@@ -84,11 +82,13 @@ class Desk:
         meetings = sum(person.name in record.talk for record in all_records(self._out).values())
         return {"name": person.name, "meetings": meetings, "warnings": [*map(printable, person.warnings)]}
 
-    def _state(self, key: str, result: Result, timeline: Timeline, text: bool = True) -> dict[str, Any]:
-        state = who_said_what(timeline, result.bank, transcript_of(result, timeline) if text else None)
-        if not text:
-            del state["cues"]
-        return state | {
+    def _changed(self, key: str, result: Result) -> dict[str, Any]:
+        """The part of the state that is quick to make."""
+        self.writer.later(key)
+        return who_talked(result.timeline(), result.bank)
+
+    def _state(self, key: str, result: Result, timeline: Timeline) -> dict[str, Any]:
+        return who_said_what(timeline, result.bank, transcript_of(result, timeline)) | {
             "voices": render("voices.html", served=True, voices=voice_cards(timeline)),
             "enrolled": _enrolled(result.bank),
             "corrections": [*map(describe, result.corrections())],

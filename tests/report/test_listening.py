@@ -7,6 +7,7 @@ import torch
 from gpuspk.constants import RATE
 from gpuspk.io.audio import read_audio, write_audio
 from gpuspk.io.sources import resolve_source
+from gpuspk.report.codecs import browsers_play
 from gpuspk.report.listening import playable
 from tests.io.media import encode, noise, save, tone
 
@@ -63,6 +64,16 @@ def test_the_codec_decides(tmp_path, name, how, plays):
     source = tmp_path / name
     encode(source, how, [SOUND]) if isinstance(how, str) else save(source, SOUND, 48000, **how)
     assert playable(resolve_source(source), tmp_path / "a.html") == (source if plays else tmp_path / "a.listen.flac")
+
+
+def test_a_variable_bit_rate_is_seen_by_its_mark_or_else_by_its_packets(tmp_path):
+    quiet = np.concatenate([np.zeros(20 * RATE, np.float32), noise(RATE // 10)])
+    rare, unmarked = (
+        save(tmp_path / name, samples, rate, bitrate_mode="VARIABLE", compression_level=0.5)
+        for name, samples, rate in (("a.mp3", quiet, RATE), ("b.mp3", SOUND, 48000))
+    )
+    unmarked.write_bytes(unmarked.read_bytes().replace(b"Xing", bytes(4), 1))
+    assert not browsers_play(rare) and not browsers_play(unmarked)
 
 
 def test_a_wav_whose_header_was_never_finished_is_copied(tmp_path):

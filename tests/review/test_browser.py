@@ -102,9 +102,9 @@ def test_two_tabs_keep_each_others_corrections(page, serve, stored):
     page.keyboard.type("zz")
     turns = saved(page, result)
     assert turns[1] == (4, 7, "Bo") and turns[-1] == (16, 17, "Ann")
-    other.evaluate("onfocus = null")
     other.evaluate("timeline.select({ start: 4, end: 7, speaker: 'Ann' }); give('Cy')")
     expect(other.get_by_role("alert").filter(has_text="corrected meanwhile")).to_be_visible()
+    expect(other.locator(".line b")).to_have_text([speaker for *_, speaker in turns])
     assert saved(other, result) == turns
 
 

@@ -2,12 +2,16 @@
 "use strict";
 
 const GROUP = 120; // seconds of lines that are laid out together
+const HINT = matchMedia("(pointer: coarse)").matches
+  ? "Tap a turn to hear it."
+  : "Click a turn to hear it. Ctrl + wheel zooms; the arrow keys step through the turns.";
 
 let turns, lines, plan, current;
-let groups = new Map(); // of the list of lines, by what they show
+let rows = new Map(); // of the list of lines, by what they show
 let place = 0; // the second from which the next doubtful turn is looked for
 let placeTimer = null;
 
+const groups = Array.from({ length: data.duration / GROUP + 1 }, () => $("lines").appendChild(element("div")));
 const player = new Player((time) => {
   if (!$("audio").paused) timeline.reveal(time);
   if (!player.stretch && (!$("audio").paused || $("audio").seeking)) setPlace(time);
@@ -15,7 +19,7 @@ const player = new Player((time) => {
 });
 const timeline = new Timeline($("timeline"), {
   view: data.duration,
-  hint: data.turns.length ? "Click a turn to hear it. Ctrl + wheel zooms; the arrow keys step through the turns." : "Nobody talks in this recording.",
+  hint: data.turns.length ? HINT : "Nobody talks in this recording.",
   onPick(stretch) {
     setPlace(stretch.start);
     play(stretch);
@@ -36,21 +40,22 @@ function showMeeting(meeting) {
   timeline.show(turns, data.duration);
 }
 
-/** Groups out of view are not laid out, and those that have not changed are kept, so a long meeting stays quick. */
+/** Groups out of view are not laid out, and rows that have not changed are kept, so a long meeting stays quick. */
 function showLines() {
-  const list = $("lines"), runs = [], old = groups;
+  const old = rows, due = groups.map(() => []);
+  rows = new Map();
   for (const line of lines) {
-    if (Math.floor(line.start / GROUP) === Math.floor(runs.at(-1)?.[0].start / GROUP)) runs.at(-1).push(line);
-    else runs.push([line]);
+    let key = `${line.start} ${line.end} ${line.speaker} ${line.text ?? line.confidence}`;
+    while (rows.has(key)) key += " again";
+    rows.set(key, (line.row = old.get(key) ?? lineRow(line)));
+    line.row.line = line;
+    (due[Math.floor(line.start / GROUP)] ?? due.at(line.start < 0 ? 0 : -1)).push(line.row);
   }
-  groups = new Map(runs.map((run, index) => {
-    const key = index + JSON.stringify(run), group = old.get(key) ?? element("div", {}, ...run.map(lineRow));
-    group.style.setProperty("--lines", run.length);
-    [...group.children].forEach((row, at) => (Object.assign(row, { line: run[at] }).line.row = row));
-    return [key, group];
-  }));
-  for (const [key, group] of old) if (!groups.has(key)) group.remove();
-  [...groups.values()].forEach((group, index) => group.parentNode || list.insertBefore(group, list.children[index] ?? null));
+  for (const [key, row] of old) if (!rows.has(key)) row.remove();
+  groups.forEach((group, index) => {
+    due[index].reduceRight((next, row) => (row.parentNode ? row : group.insertBefore(row, next)), null);
+    group.style.setProperty("--lines", due[index].length);
+  });
 }
 
 function lineRow(line) {

@@ -186,7 +186,7 @@ class Timeline {
       const box = [x, RULER + LANE * this.lanes.get(turn.speaker) + 5, Math.max(end - x, 1), LANE - 10];
       if (turn === this.picked) fill(theme("ink"), box[0] - 2, box[1] - 2, box[2] + 4, box[3] + 4, 5);
       fill(colour(turn.speaker), ...box, 3);
-      if (isDoubtful(turn)) fill(hatch, ...box, 3);
+      if (isDoubtful(turn) && box[2] > 1) fill(hatch, ...box, 3);
     }
     if (this.picked && !this.turns.includes(this.picked)) {
       const { start, end, speaker } = this.picked, row = this.lanes.get(speaker);

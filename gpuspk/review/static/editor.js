@@ -10,52 +10,71 @@ let state = data;
 let listed = RECENT;
 let origin = null; // the turn whose times the selection began as
 let queue = Promise.resolve(); // requests go one by one, so that answers come in order
+let asked = 0; // requests that change something, so far
 
-const own = () => JSON.parse(sessionStorage[OWN] ?? "[]").filter((id) => state.corrections.some((known) => known.id === id));
+const own = () => JSON.parse(sessionStorage[OWN] ?? "[]");
 const complain = ({ message }) => say($("notice"), message);
 const typed = () => $("name").value.trim();
 const talker = (name) => state.speakers.find((speaker) => speaker.name.toLowerCase() === name.toLowerCase())?.name;
 
-function request(method, path, body, then = () => {}) {
-  $("editor").ariaBusy = "true";
-  const asked = (queue = queue.then(async () => {
-    try {
-      const answer = await api(method, path, body);
-      if (method !== "GET") say($("notice"));
-      then(answer);
-      showState(answer);
-      if (state.cues && !("cues" in answer)) showState(await api("GET", `state/${keyPath}`)); // naming the text takes longer
-    } catch (error) {
-      complain(error);
-      await api("GET", `state/${keyPath}`).then(showState, () => {});
-    }
-    if (asked === queue) $("editor").ariaBusy = "false";
-  }));
-  return asked;
+function setOwn(ids) {
+  sessionStorage[OWN] = JSON.stringify(ids);
+  $("undo").disabled = !ids.length;
 }
 
-const catchUp = () => request("GET", `state/${keyPath}`);
+/** Its answer holds the turns. The rest takes longer, and is fetched once no other change is waiting. */
+function request(method, path, body, then = () => {}) {
+  const number = ++asked;
+  queue = queue
+    .then(() => api(method, path, body))
+    .then((answer) => {
+      say($("notice"));
+      then(answer);
+      showState(answer);
+    })
+    .catch(complain)
+    .then(() => void setTimeout(() => number === asked && catchUp(), 100));
+}
+
+async function catchUp() {
+  const number = asked;
+  await queue;
+  const whole = await api("GET", `state/${keyPath}`).catch(complain);
+  if (!whole || number !== asked) return;
+  setOwn(own().filter((id) => whole.corrections.some((known) => known.id === id)));
+  showState(whole);
+  if (whole.problem) say($("notice"), whole.problem);
+}
 
 /** `follow` is the stretch to select once it is done, if the selection has not moved on. */
 function correct(correction, follow) {
   const selected = timeline.picked;
   request("POST", `corrections/${keyPath}`, correction, ({ id }) => {
-    sessionStorage[OWN] = JSON.stringify([...own(), id]);
+    setOwn([...own(), id]);
     if (follow && timeline.picked === selected) timeline.picked = follow;
   });
 }
 
-const undo = (id) => request("DELETE", `corrections/${keyPath}?id=${encodeURIComponent(id)}`);
-const undoOwn = () => (queue = queue.then(() => void (own().length && undo(own().at(-1)))));
+function undo(id) {
+  request("DELETE", `corrections/${keyPath}?id=${encodeURIComponent(id)}`, undefined, () => setOwn(own().filter((other) => other !== id)));
+}
+
+/** Once what is under way has its id, undo the latest of this tab's corrections. */
+function undoOwn() {
+  queue = queue.then(() => {
+    const ids = own(), id = ids.pop();
+    setOwn(ids);
+    if (id) undo(id);
+  });
+}
 
 function showState(next) {
   const { picked } = timeline, before = state;
   state = { ...state, ...next };
   for (const { name } of state.speakers) if (!order.includes(name)) order.push(name);
   state.speakers = state.speakers.toSorted((a, b) => order.indexOf(a.name) - order.indexOf(b.name));
-  const changed = (key) => before === data || JSON.stringify(state[key]) !== JSON.stringify(before[key]);
-  if (state.problem) say($("notice"), state.problem);
-  if (["turns", "cues", "speakers"].some(changed)) {
+  const changed = (key) => before === data || (key in next && JSON.stringify(state[key]) !== JSON.stringify(before[key]));
+  if (["speakers", "turns", "cues"].some(changed)) {
     showMeeting(state);
     const same = turns.filter(({ start, end }) => start === picked?.start && end === picked.end);
     const stays = picked && !("confidence" in picked) && { start: picked.start, end: picked.end, speaker: talksIn(picked) };
@@ -63,7 +82,8 @@ function showState(next) {
     showMoment(timeline.time ?? 0);
   }
   if (changed("voices")) showVoices();
-  showTools();
+  if (changed("corrections")) showCorrections();
+  showNames();
 }
 
 function showVoices() {
@@ -73,12 +93,15 @@ function showVoices() {
   wireNaming(() => data.key, (outcome) => catchUp().then(() => say($("notice"), outcome)));
 }
 
-function showTools() {
+function showNames() {
   const names = state.speakers.map(({ name }) => name);
   $("names").replaceChildren(...[...new Set([...names, ...state.enrolled])].map((name) => new Option("", name)), new Option("A new unknown voice", "unknown"));
   $("quick").replaceChildren(...names.slice(0, 9).map((name, index) =>
     tinted(element("button", { type: "button", title: `Give it to ${name}`, onclick: () => give(name) }, element("kbd", {}, `${index + 1}`), element("span", { className: "clip" }, name)), name)));
-  $("undo").disabled = !own().length;
+  showButtons();
+}
+
+function showCorrections() {
   $("history").hidden = !state.corrections.length;
   $("corrections").replaceChildren(...state.corrections.slice(-listed).reverse().map(({ id, start, text }) =>
     element("li", { className: "row" },
@@ -86,13 +109,11 @@ function showTools() {
       element("span", { className: "grow small" }, text),
       element("button", { type: "button", ariaLabel: `Undo: ${text}`, onclick: () => undo(id) }, "Undo"))));
   $("older").hidden = state.corrections.length <= listed;
-  showButtons();
 }
 
 function showButtons() {
   const { picked } = timeline, other = talker(typed());
-  $("tools").disabled = !picked;
-  $("tools").hidden = $("quick").hidden = !picked;
+  $("tools").hidden = $("quick").hidden = $("close").hidden = !picked;
   $("give").textContent = picked && !turns.includes(picked) ? "Name stretch" : "Name turn";
   $("voice").textContent = other && other !== picked?.speaker ? "Join voices" : "Name voice";
   $("voice").disabled = $("right").disabled = !picked?.speaker;
@@ -177,6 +198,12 @@ onkeydown = (event) => {
   action();
 };
 
+const { onPick } = timeline;
+timeline.onPick = (stretch) => {
+  const seconds = stretch.end - stretch.start;
+  if (seconds * timeline.scale < 2 * GRIP) timeline.zoom((seconds * timeline.scale) / (6 * GRIP)); // so that its edges can be taken
+  onPick(stretch);
+};
 timeline.onSelect = (stretch) => showSelection(stretch);
 dragOn(timeline, {
   trim,
@@ -194,10 +221,13 @@ $("silence").onclick = silence;
 $("move").onclick = moveBoundaries;
 $("undo").onclick = undoOwn;
 $("next").onclick = KEYS.n;
+$("close").onclick = () => timeline.select(null);
 $("older").onclick = () => {
   listed *= 4;
-  showTools();
+  showCorrections();
 };
 onfocus = catchUp; // another tab may have corrected it
+setOwn(own());
 showState({});
+say($("notice"), data.problem ?? "");
 showSelection(timeline.picked);
