@@ -11,6 +11,7 @@ import soundfile
 import torch
 import yaml
 
+from gpuspk.batch.refresh import refresh_archive
 from gpuspk.cli.app import main
 from gpuspk.constants import RATE
 from gpuspk.io import audio, bank
@@ -58,7 +59,7 @@ def test_a_bank_that_cannot_be_written_gives_the_same_turns(first_run, tmp_path,
     )
 
 
-def test_a_meeting_is_renamed_without_audio_and_its_beams_follow(first_run, tmp_path, monkeypatch):
+def test_a_meeting_is_named_again_without_audio_and_its_beams_follow(first_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(first_run / "bank", "bank")
     microphones, seat = torch.tensor([[x, y, 1.0] for x in (0, 0.2) for y in (0, 0.2)]), torch.tensor([1.0, 0.5, 1.2])
@@ -79,9 +80,15 @@ def test_a_meeting_is_renamed_without_audio_and_its_beams_follow(first_run, tmp_
     bank.Bank("bank").rename("Cori", "Cy")
     with monkeypatch.context() as patch:
         patch.delattr(audio.Audio, "_chunks")
+        assert identify("--attendees", "John") == (["unknown-1"], [])
         assert identify() == (["Cy"], [])
     assert Path("out/m.frames.csv").read_text() == frames.replace("Cori", "Cy") != frames
     assert identify("--beams") == (["Cy"], [Path("out/m.beams/Cy.flac")])
     bank.Bank("bank").rename("Cy", "Di")
     assert identify() == (["Di"], [Path("out/m.beams/Di.flac")])
     assert soundfile.info("out/m.beams/Di.flac").duration == 10
+    shutil.rmtree("in")
+    bank.Bank("bank").remove("Di")
+    refresh_archive(bank.Bank("bank"), "out")
+    assert [*Path().glob("out/m.beams/*")] == [Path("out/m.beams/unknown-1.flac")]
+    assert Path("out/m.frames.csv").read_text() == frames.replace("Cori", "unknown-1")
