@@ -8,7 +8,7 @@ from typing import Any
 
 from gpuspk.batch.records import Place, Record, pack, write_private
 from gpuspk.io.bank import Bank
-from gpuspk.io.corrections.edits import apply_corrections
+from gpuspk.io.corrections.edits import Replay
 from gpuspk.io.corrections.file import Corrections
 from gpuspk.io.names import is_unknown
 from gpuspk.io.results import as_written, read_result
@@ -17,6 +17,7 @@ from gpuspk.pipelines.numbering import Numbers, heirs, number_of, spans_by_voice
 
 FOUND = ".found"
 People = dict[str, tuple[str, ...]]  # by the name in a result, the ids of a person and of their clips
+_replay = Replay()
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Findings:
     def corrected(self, corrections: Corrections) -> Timeline:
         """Turns that were given to an unknown voice go along when that voice gets a name."""
         names = self.numbers.named_since(self.timeline.turns, corrections.names)
-        return apply_corrections(self.timeline, corrections.renamed(names).corrections)
+        return _replay(self.timeline, corrections.renamed(names).corrections)
 
     def renamed(self, names: Mapping[str, str]) -> Findings:
         if all(old == new for old, new in names.items()):
@@ -118,6 +119,8 @@ def follow_bank(
         unknown = {name: heir for name, heir in heirs(removed, findings.timeline.turns).items() if number_of(heir)}
         corrections = corrections.renamed({n: new or unknown.get(n) or numbers.new() for n, new in now.items()})
         corrections = replace(corrections, numbered=numbers.highest)
+    typed = corrections.names.difference(corrections.people)
+    corrections = corrections.renamed({n: s.name for n in typed if (s := bank.find(n)) and s.name != n})
     names = corrections.names
     people = {name: ids for name, ids in corrections.people.items() if name in names} | enrolled(bank, names)
-    return findings, replace(corrections, people=people)
+    return findings, corrections if people == corrections.people else replace(corrections, people=people)

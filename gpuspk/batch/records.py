@@ -43,11 +43,11 @@ class Place:
 
     def correcting(self) -> FileLock:
         """Held briefly by whoever changes its corrections or findings."""
-        return FileLock(self.state(".correcting"))
+        return FileLock(self.state(".fix"))
 
     def writing(self) -> FileLock:
         """Held by whoever writes its outputs, and taken before `correcting`."""
-        return FileLock(self.state(".writing"))
+        return FileLock(self.state(".lock"))
 
 
 @dataclass(frozen=True)

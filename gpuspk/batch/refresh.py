@@ -62,8 +62,10 @@ def refresh_results(bank: Bank, out: Path, but: Container[str] = ()) -> None:
         if is_foreign or not record.basis or not place.output(".json").exists():
             continue
         try:
-            new = _named_again(place, record, bank, namer) if record.basis["bank"] != fingerprint else None
-            if new or why_outdated(place, record, people) or current_transcript(record) != record.transcript:
+            is_behind = record.basis["bank"] != fingerprint  # so a name that was only typed may be enrolled by now
+            new = _named_again(place, record, bank, namer) if is_behind else None
+            is_due = new or (is_behind and record.corrections)
+            if is_due or why_outdated(place, record, people) or current_transcript(record) != record.transcript:
                 publish(place, bank, new)
         except (UserError, OSError) as error:
             if isinstance(error, OSError) and error.errno in NO_SPACE:

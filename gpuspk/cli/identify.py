@@ -1,5 +1,6 @@
 """`gpuspk identify`."""
 
+import gc
 import logging
 from pathlib import Path
 from typing import Annotated
@@ -40,6 +41,7 @@ def command(
     from gpuspk.batch.archive import identify_archive
     from gpuspk.io.bank import Bank
 
+    gc.freeze()  # else each full collection walks all of torch, and naming an archive sets off many
     with progress("Identifying") as advance:
         outcome = identify_archive(
             Bank(bank),

@@ -10,6 +10,7 @@ import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import soundfile
@@ -96,6 +97,17 @@ class Archive:
         self.diarizer.heard = 0
         self.bank.reload()
         return identify_archive(self.bank, paths, out, load_settings(*words) if words else Settings(), **options)
+
+    def stopped_after(self, writes):
+        budget, real = iter(range(writes)), os.replace
+
+        def replace_until_stopped(source, target):
+            if next(budget, None) is None:
+                raise KeyboardInterrupt
+            real(source, target)
+
+        with patch.object(os, "replace", replace_until_stopped), pytest.raises(KeyboardInterrupt):
+            self.run()
 
     def result(self, key="m"):
         return Result(self.bank, "out", key)
@@ -206,22 +218,12 @@ def test_numbers_outlast_the_loss_of_all_that_is_kept(archive):
     assert read_timeline("out/m.json").talk_time().keys() == {"Ann", "Bo", "unknown-2"}
 
 
-def test_a_stop_at_any_write_loses_no_number_no_correction_and_invents_none(archive, monkeypatch):
+def test_a_stop_at_any_write_loses_no_number_no_correction_and_invents_none(archive):
     Path("in/m.srt").write_text(SRT)
     archive.result().rename(12, 16, "Eve")
-    real = os.replace
     for writes in range(9):
-        budget = iter(range(writes))
-
-        def replace_until_stopped(source, target, budget=budget):
-            if next(budget, None) is None:
-                raise KeyboardInterrupt
-            real(source, target)
-
         archive.bank.remove("Bo") if writes % 2 else archive.enrol("Bo")
-        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(os, "replace", replace_until_stopped)
-            archive.run()
+        archive.stopped_after(writes)
         if writes % 3:
             archive.run()
             assert names() == ["Ann", "unknown-1" if writes % 2 else "Bo", "unknown-2", "Eve"]
@@ -314,6 +316,17 @@ def test_an_edited_rttm_is_a_correction_and_the_rest_stays_open(archive):
     assert [own.kind for own in archive.result().corrections()] == ["rttm"] and not [*Path("out").rglob("*.edited")]
 
 
+def test_a_typed_name_is_its_owners_once_they_are_enrolled(archive):
+    edit("out/m.rttm", "unknown-1", "di_lee")
+    archive.run()
+    archive.bank.add("Di Lee", [(talk("Di"), "test")])
+    archive.run()
+    assert names()[1] == "Di Lee"
+    archive.bank.remove("Di Lee")
+    archive.run()
+    assert names()[1] == "unknown-3"
+
+
 def test_an_edited_rttm_alone_is_noticed_and_undoes_no_later_correction(archive):
     archive.result().rename(0, 4, "Eve")
     edit("out/m.rttm", "unknown-1", "Fay")
@@ -361,6 +374,16 @@ def test_a_moved_recording_counts_once_with_its_corrections(archive, moves, key,
     assert names(key) == ["Eve", "unknown-1", "unknown-2", "Ann"] and meetings() == {key, *others}
     assert len([*Path("out").rglob("*.rttm")]) == 2 and read_timeline(f"out/{key}.json").source.exists()
     assert not archive.run(paths=folder).done
+
+
+def test_a_move_that_is_stopped_at_any_file_is_finished_by_a_rerun(archive):
+    archive.result().rename(0, 4, "Eve")
+    key = "m"
+    for writes in range(1, 12, 2):
+        Path(f"in/{key}.wav").rename(f"in/{(key := f'm{writes}')}.wav")
+        archive.stopped_after(writes)
+        assert not archive.run().failures and not archive.diarizer.heard
+        assert names(key)[0] == "Eve" and meetings() == {key, "old/n"} and len([*Path("out").glob("m*")]) == 4
 
 
 def test_a_recording_counts_once_however_it_is_reached_or_copied_away(archive):

@@ -61,6 +61,23 @@ def apply_corrections(timeline: Timeline, corrections: Iterable[Correction]) -> 
     return replace(timeline, turns=tuple(turns.sorted))
 
 
+class Replay:
+    """`apply_corrections` that goes on from its last call, where corrections were only added since."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, tuple[Correction, ...], tuple[Turn, ...]] = None, (), ()
+
+    def __call__(self, timeline: Timeline, corrections: tuple[Correction, ...]) -> Timeline:
+        if not corrections:
+            return timeline
+        base, (earlier, done, turns) = (timeline.duration, timeline.turns), self._last
+        if earlier != base or corrections[: len(done)] != done:
+            done, turns = (), timeline.turns
+        corrected = apply_corrections(replace(timeline, turns=turns), corrections[len(done) :])
+        self._last = base, corrections, corrected.turns
+        return corrected
+
+
 class _Turns:
     """Turns in order of their starts, to find those of a stretch without looking at all."""
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from os import PathLike
 from pathlib import Path
 
@@ -24,11 +24,13 @@ class Corrections:
     people: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by name, the ids by which a bank knows them
     numbered: int = 0  # the highest N that a correction, even an undone one, gave to a new `unknown-N`
 
-    @property
+    @cached_property
     def names(self) -> set[str]:
         return {name for correction in self.corrections for edit in correction.edits for name in edit.names}
 
     def renamed(self, names: Mapping[str, str]) -> "Corrections":
+        if not names:
+            return self
         people = {names.get(name, name): ids for name, ids in self.people.items()}
         return replace(self, corrections=tuple(own.renamed(names) for own in self.corrections), people=people)
 
@@ -44,7 +46,11 @@ def read_corrections(path: str | PathLike) -> Corrections:
     """The corrections in a file; none if there is no such file."""
     if not (path := Path(path)).exists():
         return Corrections()
-    text = read_text(path)
+    return _parsed(read_text(path), path)
+
+
+@lru_cache(2)  # a review reads one file several times for each correction
+def _parsed(text: str, path: Path) -> Corrections:
     try:
         content = json.loads(text)
         if content["format"] == FORMAT and content["version"] <= VERSION:
@@ -56,5 +62,6 @@ def read_corrections(path: str | PathLike) -> Corrections:
 
 def write_corrections(path: Path, corrections: Corrections) -> None:
     """Write atomically, and wait for the disk."""
-    content = {"format": FORMAT, "version": VERSION, **vars(corrections), "corrections": [*corrections.corrections]}
+    content = {"format": FORMAT, "version": VERSION, "corrections": [*corrections.corrections]}
+    content |= {"people": corrections.people, "numbered": corrections.numbered}
     write_text(path, one_entry_a_line(content), durable=True)

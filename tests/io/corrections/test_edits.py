@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gpuspk.errors import UserError
 from gpuspk.io.corrections import making
-from gpuspk.io.corrections.edits import apply_corrections
+from gpuspk.io.corrections.edits import Replay, apply_corrections
 from gpuspk.io.corrections.file import Corrections, read_corrections, write_corrections
 from gpuspk.io.timeline import Timeline, Turn
 
@@ -39,7 +39,7 @@ STRETCHES = st.lists(st.integers(0, 300), min_size=2, max_size=2, unique=True).m
 
 @given(timelines(), st.lists(st.tuples(STRETCHES, st.sampled_from([*"ABC", None]), st.sampled_from([*"ABD", None]))))
 def test_renaming_and_silencing_do_what_they_say_and_nothing_else(first, steps):
-    seen, expected, made = first, grid(first), []
+    seen, expected, made, replay = first, grid(first), [], Replay()
     for (start, end), speaker, name in steps:
         heard = set().union(*expected[start:end])
         if speaker and speaker not in heard:
@@ -50,7 +50,8 @@ def test_renaming_and_silencing_do_what_they_say_and_nothing_else(first, steps):
             if (taken := expected[tick] & ({speaker} if speaker else heard)) or not heard:
                 expected[tick] = expected[tick] - taken | {name} - {None}
         seen = apply_corrections(first, made)
-        assert grid(seen) == expected
+        assert grid(seen) == expected and replay(first, tuple(made)) == seen
+    assert grid(replay(first, tuple(made[1:]))) == grid(apply_corrections(first, made[1:]))
 
 
 @given(timelines(), timelines())
