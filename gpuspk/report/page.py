@@ -56,10 +56,12 @@ def render_report(timeline: Timeline, data: dict[str, Any], template: str = "rep
 
 def source_of(path: Path | None) -> Source | None:
     """What a result was made from. A meeting file that has gone, or can no longer be read, leaves its path."""
+    if not path:
+        return None
     try:
-        return path and resolve_source(path)
+        return resolve_source(path)
     except UserError:
-        return path and Recording(path)
+        return Recording(path)
 
 
 def who_said_what(timeline: Timeline, bank: Bank, transcript: Transcript | None) -> dict[str, Any]:

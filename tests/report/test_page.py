@@ -142,7 +142,7 @@ def test_a_result_whose_source_has_gone_still_gets_its_page(bank, timeline, tmp_
 
 
 def test_the_next_doubtful_turn_follows_the_place_also_after_a_reload(page, bank, timeline, tmp_path):
-    turns = (Turn(1, 2, "Ann", 0.5), Turn(3, 4, "Ann"), Turn(5, 7, "Ann", 0.5), Turn(5, 6, "Bo", 0.5))
+    turns = (Turn(1, 2, "Ann", 0.5), Turn(3, 4, "Ann"), Turn(5.07, 7, "Ann", 0.5), Turn(5.07, 6, "Bo", 0.5))
     page.goto(write_report(replace(timeline, turns=(*turns, Turn(9, 10, "Bo", 0.5))), bank, tmp_path).as_uri())
 
     def next_is(text):

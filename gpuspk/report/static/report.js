@@ -14,7 +14,8 @@ let placeTimer = null;
 const groups = Array.from({ length: data.duration / GROUP + 1 }, () => $("lines").appendChild(element("div")));
 const player = new Player((time) => {
   if (!$("audio").paused) timeline.reveal(time);
-  if (!player.stretch && (!$("audio").paused || $("audio").seeking)) setPlace(time);
+  const moved = (!$("audio").paused || $("audio").seeking) && Math.abs(time - place) > 0.01; // the player rounds times
+  if (moved && !player.stretch) setPlace(time);
   showMoment(time);
 });
 const timeline = new Timeline($("timeline"), {

@@ -69,7 +69,7 @@ function undoOwn() {
 }
 
 function showState(next) {
-  const { picked } = timeline, before = state;
+  const { picked } = timeline, before = state, began = origin;
   state = { ...state, ...next };
   for (const { name } of state.speakers) if (!order.includes(name)) order.push(name);
   state.speakers = state.speakers.toSorted((a, b) => order.indexOf(a.name) - order.indexOf(b.name));
@@ -79,7 +79,8 @@ function showState(next) {
     const same = turns.filter(({ start, end }) => start === picked?.start && end === picked.end);
     const stays = picked && !("confidence" in picked) && { start: picked.start, end: picked.end, speaker: talksIn(picked) };
     timeline.select(same.find(({ speaker }) => speaker === picked.speaker) ?? same[0] ?? (stays || null));
-    showMoment(timeline.time ?? 0);
+    if (stays === timeline.picked && began) showSelection(stays, turns.find((turn) => ["start", "end", "speaker"].every((key) => turn[key] === began[key])) ?? null);
+    if (timeline.time !== null) showMoment(timeline.time);
   }
   if (changed("voices")) showVoices();
   if (changed("corrections")) showCorrections();
