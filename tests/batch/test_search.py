@@ -10,14 +10,17 @@ from gpuspk.batch.archive import identify_archive
 from gpuspk.batch.records import Place
 from gpuspk.batch.result import Result
 from gpuspk.batch.search import Hit, columns, search
+from gpuspk.batch.search.voice import _speaker_of
 from gpuspk.batch.search.words import folded, phrase
 from gpuspk.cli.app import main
 from gpuspk.constants import RATE
 from gpuspk.errors import UserError
 from gpuspk.io.audio import read_audio, write_audio
+from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.results import write_results
 from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.io.transcripts.naming import name_transcript, write_transcript
+from gpuspk.pipelines.evidence import ArrayEvidence
 from gpuspk.settings import Settings
 from tests.archives import VOICES, make_bank
 
@@ -132,16 +135,28 @@ def test_what_cannot_be_searched_is_explained(out):
             search(folder, **query)
 
 
+def test_at_arrays_a_voice_is_whoever_talks_from_its_position():
+    speech = torch.tensor([[1.0, 1], [1, 1], [-1, 1], [-1, -1]])
+    given = {"name": "m", "source": None, "duration": 4, "step": 1, "speakers": (), "speech": speech}
+    unused = dict.fromkeys(("identity", "voiceprints", "alike"))
+    evidence = ArrayEvidence(**given, **unused, tracks=Tracks.from_seats([[0, 0], [1, 1]]))
+    turns = columns.Columns([0, 0], [3, 2], ["Bo", "Ann"], ["1", "0"])
+    assert [_speaker_of(evidence, voice, turns) for voice in (0, 1)] == ["Ann", "Bo"]
+    assert _speaker_of(evidence, 0, columns.Columns([0], [3], ["Bo"], ["1"])) is None
+
+
 @pytest.mark.pretrained
 def test_a_clip_finds_its_voice_named_or_not_without_audio_and_follows_corrections(tmp_path, caplog):
     talk = {name: read_audio(VOICES / name / "talk.opus").split(8 * RATE) for name in ("Cori", "John", "Linda")}
     for number, names in enumerate([("Cori", "John"), ("Linda", "Cori"), ("John", "Linda")]):
         write_audio(tmp_path / f"in/{number}.wav", torch.cat([talk[name][number] for name in names]))
+    write_audio(tmp_path / "in/silent.wav", torch.zeros(RATE))
     for name in ("Cori", "John", "Norman"):
         write_audio(tmp_path / f"{name}.wav", read_audio(VOICES / name / "enroll.opus")[: 10 * RATE])
     bank, out = make_bank(tmp_path / "bank", ["John"]), tmp_path / "out"
     identify_archive(bank, tmp_path / "in", out)
     shutil.rmtree(tmp_path / "in")
+    assert (out / ".gpuspk/0.turns").exists()
 
     def halves(name):
         return {
@@ -153,4 +168,4 @@ def test_a_clip_finds_its_voice_named_or_not_without_audio_and_follows_correctio
     (result := Result(bank, out, "1")).rename_voice("unknown-2", "Cori")
     result.refresh()
     (out / ".gpuspk/0.evidence").unlink()
-    assert halves("Cori") == {("1", True, "Cori")} and "1 of 3 results, such as 0," in caplog.text
+    assert halves("Cori") == {("1", True, "Cori")} and "1 of 4 results, such as 0," in caplog.text

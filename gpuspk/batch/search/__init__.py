@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import repeat
 from os import PathLike
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gpuspk.batch.causes import explain
 from gpuspk.batch.records import Place
-from gpuspk.batch.search.columns import named_file, read_cues, read_turns
+from gpuspk.batch.search.columns import Columns, named_file, read_cues, read_turns
 from gpuspk.batch.search.words import folded, lines_with, phrase
 from gpuspk.errors import UserError
 from gpuspk.io.paths import files_under
@@ -55,19 +55,18 @@ def search(
     if wanted and not (places := [place for place in places if named_file(place)]):
         raise UserError(f"No result in {out} has a transcript. `gpuspk identify --transcript` adds them.")
     is_asked = cache(lambda speaker: not name or bool(name.search(folded(speaker or ""))))
-    alike = None
+    candidates: Iterable[tuple[Place, Columns | None, dict[str | None, float]]] = ((own, None, {}) for own in places)
     if voice is not None:
         from gpuspk.batch.search.voice import find_voice
 
-        alike = find_voice(Path(voice), places, settings)
+        candidates = find_voice(Path(voice), places, settings)
     hits = []
-    for place in places if alike is None else alike:
-        odds = alike[place] if alike else {}
+    for place, turns, odds in candidates:
         try:
             hits += [
                 Hit(place.key, start, end, speaker, text, odds.get(speaker))
-                for start, end, speaker, text in (_said(place, wanted) if wanted else _turns(place))
-                if is_asked(speaker) and (not odds or speaker in odds)
+                for start, end, speaker, text in (_said(place, wanted) if wanted else _rows(turns or read_turns(place)))
+                if (not odds or speaker in odds) and is_asked(speaker)
             ]
         except (UserError, OSError) as error:
             log.warning("%s is passed over: %s", place.key, explain(error))
@@ -82,8 +81,7 @@ def _results(out: Path) -> list[Place]:
     return [Place(out, path.relative_to(out).as_posix().removesuffix(".json")) for path in results]
 
 
-def _turns(place: Place) -> Iterator[Row]:
-    turns = read_turns(place)
+def _rows(turns: Columns) -> Iterator[Row]:
     return zip(turns.starts, turns.ends, turns.speakers, repeat(None), strict=False)
 
 

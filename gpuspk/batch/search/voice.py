@@ -2,20 +2,20 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
 
-from gpuspk.batch.kept import load_evidence
+from gpuspk.batch.kept import has_current_embeddings, load_evidence
 from gpuspk.batch.records import Place, load_record
 from gpuspk.batch.search.columns import Columns, read_turns
 from gpuspk.constants import RATE
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError, attempt
-from gpuspk.io.stamps import code_stamp, file_stamp
+from gpuspk.io.stamps import file_stamp
 from gpuspk.models.pretrained import BUILTIN
 from gpuspk.models.speaker.scoring import Scoring, Voices
 from gpuspk.pipelines.enroll.clips import read_clip
@@ -23,7 +23,7 @@ from gpuspk.pipelines.enroll.people import LEAST_SECONDS
 from gpuspk.pipelines.enroll.voices import segment_voices, speech_of, speech_segments
 from gpuspk.pipelines.evidence import MonoEvidence, TrackedEvidence, VoiceEvidence
 from gpuspk.pipelines.naming import contested
-from gpuspk.pipelines.stages import EMBEDDERS, load_embedder
+from gpuspk.pipelines.stages import load_embedder
 from gpuspk.settings import Settings
 from gpuspk.settings.voice import VoiceSettings
 
@@ -32,19 +32,20 @@ log = logging.getLogger(__name__)
 LEAST_SHARE = 0.25  # of a voice's speech that a speaker must have, so that one who only talked over it is not taken
 
 
-def find_voice(clip: Path, places: Sequence[Place], settings: Settings) -> dict[Place, dict[str | None, float]]:
-    """The results in which the clip's voice talks, with the log-odds of each speaker who has it."""
+def find_voice(
+    clip: Path, places: Sequence[Place], settings: Settings
+) -> Iterator[tuple[Place, Columns, dict[Any, float]]]:
+    """The results in which the clip's voice talks, their turns, and the log-odds of each speaker who has that voice."""
     query, lacking = _Query(clip, settings), []
-    found: dict[Place, dict[str | None, float]] = {}
     for place in places:
         match = query.match(place)
         if not match or isinstance(turns := attempt(read_turns, place) if match[1] else Columns(), UserError):
             lacking.append(place.key)
             continue
         evidence, odds = match
-        for voice in sorted(odds, key=odds.__getitem__):
-            if speaker := _speaker_of(evidence, voice, turns):
-                found.setdefault(place, {})[speaker] = round(odds[voice], 2)
+        speakers = ((_speaker_of(evidence, voice, turns), odds[voice]) for voice in sorted(odds, key=odds.__getitem__))
+        if found := {speaker: round(own, 2) for speaker, own in speakers if speaker}:
+            yield place, turns, found
     if lacking:
         problem = (
             f"{len(lacking):,} of {len(places):,} results, such as {lacking[0]}, cannot be searched by voice. "
@@ -53,7 +54,6 @@ def find_voice(clip: Path, places: Sequence[Place], settings: Settings) -> dict[
         if len(lacking) == len(places):
             raise UserError(problem)
         log.warning("%s", problem)
-    return found
 
 
 class _Query:
@@ -69,15 +69,13 @@ class _Query:
     def match(self, place: Place) -> tuple[VoiceEvidence, dict[int, float]] | None:
         """A result's evidence, and the log-odds of its voices that match. None if it has none to compare."""
         record = load_record(place)
-        if not (record and record.basis and (evidence := load_evidence(place, record))):
+        if not (record and has_current_embeddings(record) and (evidence := load_evidence(place, record))):
             return None
-        name, background = evidence.models.get("embedder"), record.basis.get("voice.background")
-        changed = record.basis.get("code") != code_stamp() or (
-            background and file_stamp(Path(background[0])) != background
-        )
-        if name not in EMBEDDERS or (name == BUILTIN and changed):  # its mixture may be another
+        background = (record.basis or {}).get("voice.background")
+        if background and file_stamp(Path(background[0])) != background:  # it was trained again, or has gone
             return None
-        scoring, clip = self._clip(VoiceSettings(embedder=name, background=background and background[0]))
+        chosen = VoiceSettings(embedder=record.models["embedder"], background=background and background[0])
+        scoring, clip = self._clip(chosen)
         odds = scoring.identity(Voices(*(part.to(self._device) for part in evidence.voices)), clip)
         odds = contested(odds) if isinstance(evidence, MonoEvidence) else odds
         threshold = self._settings.naming.unknown_threshold
@@ -94,15 +92,13 @@ class _Query:
 def _speaker_of(evidence: VoiceEvidence, voice: int, turns: Columns) -> str | None:
     """Who has most of the speech of `voice` in `turns`, which may have been corrected."""
     if isinstance(evidence, TrackedEvidence):
-        talks, position = evidence.speech[:, voice] > 0, evidence.tracks.people[voice]
+        talks, position = evidence.speech.numpy()[:, voice] > 0, evidence.tracks.people[voice]
     else:
         assert isinstance(evidence, MonoEvidence)
-        talks, position = (evidence.talker[:, 0] == voice) & (evidence.speech[:, 0] > 0), None
-    before = torch.nn.functional.pad(talks.cumsum(0), (1, 0))
-    times = torch.from_numpy(np.array([turns.starts, turns.ends]))
-    starts, ends = before[(times / evidence.step).round().long().clamp(0, len(talks))]
+        talks, position = (evidence.talker.numpy()[:, 0] == voice) & (evidence.speech.numpy()[:, 0] > 0), None
+    middles = (np.flatnonzero(talks) + 0.5) * evidence.step
+    counts = middles.searchsorted(turns.ends) - middles.searchsorted(turns.starts)
     frames: Counter[str | None] = Counter()
-    for speaker, person, count in zip(turns.speakers, turns.people, (ends - starts).tolist(), strict=True):
-        if count and person == position:
-            frames[speaker] += count
-    return next((name for name, count in frames.most_common(1) if count > LEAST_SHARE * before[-1]), None)
+    for turn in np.flatnonzero(counts).tolist():
+        frames[turns.speakers[turn]] += int(counts[turn]) * (turns.people[turn] == position)
+    return next((name for name, count in frames.most_common(1) if count > LEAST_SHARE * len(middles)), None)
