@@ -12,7 +12,8 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], align: s
     columns = []
     for column, side in zip(zip(headings, *rows, strict=True), align, strict=True):
         shown = {cell: visible(cell) for cell in set(column)}  # once each: a long table repeats most of its cells
-        width = max(map(cell_len, shown.values()))
-        padded = {cell: f"{text:{side}{width + len(text) - cell_len(text)}}" for cell, text in shown.items()}
-        columns.append([padded[cell] for cell in column])
+        if side == ">" or len(columns) + 1 < len(align):  # text at the end of a line needs no measuring
+            width = max(map(cell_len, shown.values()))
+            shown = {cell: f"{text:{side}{width + len(text) - cell_len(text)}}" for cell, text in shown.items()}
+        columns.append([shown[cell] for cell in column])
     print("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
