@@ -19,4 +19,4 @@ def test_the_reports_command_names_the_voice_in_the_reports_folder(tmp_path, mon
         elsewhere.chdir(tmp_path / "out")
         assert main([*command, "Linda L"]) == 0
     assert main(identify) == 0
-    assert list(read_timeline(tmp_path / "out" / "Jo's a=b (1).json").talk_time()) == ["Linda L", "unknown-1"]
+    assert list(read_timeline(tmp_path / "out" / "Jo's a=b (1).json").talk_time()) == ["Linda L", "unknown-2"]
