@@ -9,7 +9,7 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], align: s
     """`align` has `<` or `>` for each column."""
     from rich.cells import cell_len
 
-    columns = []
+    columns: list[list[str]] = []
     for column, side in zip(zip(headings, *rows, strict=True), align, strict=True):
         shown = {cell: visible(cell) for cell in set(column)}  # once each: a long table repeats most of its cells
         if side == ">" or len(columns) + 1 < len(align):  # text at the end of a line needs no measuring

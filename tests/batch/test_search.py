@@ -158,14 +158,19 @@ def test_a_clip_finds_its_voice_named_or_not_without_audio_and_follows_correctio
     shutil.rmtree(tmp_path / "in")
     assert (out / ".gpuspk/0.turns").exists()
 
-    def halves(name):
-        return {
-            (hit.meeting, hit.start + hit.end > 16, hit.speaker) for hit in search(out, voice=tmp_path / f"{name}.wav")
-        }
+    def found(name):
+        return [hit[:4] for hit in search(out, voice=tmp_path / f"{name}.wav")]
 
-    assert halves("Cori") == {("0", False, "unknown-1"), ("1", True, "unknown-2")}
-    assert halves("John") == {("0", True, "John"), ("2", False, "John")} and not halves("Norman")
-    (result := Result(bank, out, "1")).rename_voice("unknown-2", "Cori")
+    def turns(key, time):
+        """All those of whoever talks at `time`."""
+        every = Result(bank, out, key).timeline().turns
+        speaker = max((turn for turn in every if turn.start < time), key=lambda turn: turn.end).speaker
+        return [(key, turn.start, turn.end, speaker) for turn in every if turn.speaker == speaker]
+
+    assert found("Cori") == turns("0", 4) + turns("1", 12) and not found("Norman")
+    assert found("John") == turns("0", 12) + turns("2", 4) and found("John")[0][3] == "John"
+    (result := Result(bank, out, "1")).rename_voice(turns("1", 12)[0][3], "Cori")
     result.refresh()
     (out / ".gpuspk/0.evidence").unlink()
-    assert halves("Cori") == {("1", True, "Cori")} and "1 of 4 results, such as 0," in caplog.text
+    assert found("Cori") == turns("1", 12) and turns("1", 12)[0][3] == "Cori"
+    assert "1 of 4 results, such as 0," in caplog.text
