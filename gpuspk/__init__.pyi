@@ -3,6 +3,7 @@ from gpuspk.batch.archive import identify_archive as identify_archive
 from gpuspk.batch.refresh import name_voice as name_voice
 from gpuspk.batch.refresh import refresh_archive as refresh_archive
 from gpuspk.batch.result import Result as Result
+from gpuspk.batch.search import search as search
 from gpuspk.cli.config import load_settings as load_settings
 from gpuspk.errors import UserError as UserError
 from gpuspk.io.bank import Bank as Bank
