@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from gpuspk.io.paths import atomic
 
 STATE, RECORD, INDEX_NAME = ".gpuspk", ".state", ".index"
+PRIVATE = 0o600
 ALWAYS = [".rttm", ".json", ".html"]  # the outputs of every input
 
 
@@ -43,11 +44,11 @@ class Place:
 
     def correcting(self) -> FileLock:
         """Held briefly by whoever changes its corrections or findings."""
-        return FileLock(self.state(".fix"))
+        return FileLock(self.state(".fix"), mode=PRIVATE)
 
     def writing(self) -> FileLock:
         """Held by whoever writes its outputs, and taken before `correcting`."""
-        return FileLock(self.state(".lock"))
+        return FileLock(self.state(".lock"), mode=PRIVATE)
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def save_record(place: Place, record: Record) -> None:
 
 def write_private(path: Path, content: bytes) -> None:
     """Write atomically, for the owner's eyes only: voiceprints are biometric data."""
-    with atomic(path) as temporary, open(temporary, "wb", opener=lambda name, how: os.open(name, how, 0o600)) as file:
+    with atomic(path) as temporary, open(temporary, "wb", opener=lambda name, how: os.open(name, how, PRIVATE)) as file:
         file.write(content)
 
 
@@ -123,8 +124,8 @@ def make_private(out: Path) -> None:
     (state := out / STATE).mkdir(parents=True, exist_ok=True)
     if state.stat().st_mode & 0o077:
         with suppress(PermissionError):  # a file system without owners
-            for path in state.rglob(f"*{RECORD}"):
-                path.chmod(0o600)
+            for path in filter(Path.is_file, state.rglob("*")):
+                path.chmod(PRIVATE)
             state.chmod(0o700)
 
 
@@ -153,14 +154,14 @@ def index_name(out: Path) -> str | None:
 
 def folder_lock(out: Path) -> FileLock:
     """Held by whoever writes the index or clears up."""
-    return FileLock(out / STATE / ".lock")
+    return FileLock(out / STATE / ".lock", mode=PRIVATE)
 
 
 @contextmanager
 def running(out: Path) -> Iterator[None]:
     """Mark a run as under way. The last to leave deletes the temporary files of runs and workers that were killed."""
     make_private(out)
-    own = FileLock(out / STATE / f".run-{token_hex(6)}")
+    own = FileLock(out / STATE / f".run-{token_hex(6)}", mode=PRIVATE)
     with folder_lock(out):
         own.acquire()
     try:

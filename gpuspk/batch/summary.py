@@ -13,12 +13,22 @@ import torch
 
 from gpuspk.batch.changed import is_changed, seal, set_aside
 from gpuspk.batch.kept import has_current_embeddings
-from gpuspk.batch.records import INDEX_NAME, STATE, Record, all_records, folder_lock, index_mark, index_name, unpack
+from gpuspk.batch.records import (
+    INDEX_NAME,
+    PRIVATE,
+    STATE,
+    Record,
+    all_records,
+    folder_lock,
+    index_mark,
+    index_name,
+    unpack,
+    write_private,
+)
 from gpuspk.batch.recurring import group_voices
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
-from gpuspk.io.paths import write_text
 from gpuspk.io.results import read_timeline
 from gpuspk.io.stamps import file_stamp
 from gpuspk.io.tables import write_table
@@ -43,7 +53,7 @@ def reserve_index(out: Path, keys: Collection[str], always: bool = False) -> Pat
     if len(keys) < 2 and not always and not index_name(out) and not index_mark(out, "index.html").exists():
         return None
     if (page := _own_name(out, "index", ".html", keys)).name != index_name(out):
-        write_text(out / STATE / INDEX_NAME, page.name)
+        write_private(out / STATE / INDEX_NAME, page.name.encode())
     return page
 
 
@@ -86,6 +96,7 @@ def _sealed(path: Path) -> Iterator[None]:
     with suppress(FileNotFoundError, ValueError):  # a kill leaves no seal
         if is_changed(path, json.loads(mark.read_bytes())):
             set_aside(path)
+    mark.touch(PRIVATE)
     mark.write_bytes(b"")
     yield
     mark.write_text(json.dumps(seal(path)))

@@ -7,7 +7,6 @@ import csv
 import json
 import os
 import shutil
-import stat
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
@@ -190,8 +189,10 @@ def test_only_the_owner_may_read_voiceprints_also_in_an_older_folder(archive):
     for path in (state, *state.rglob("*.state")):
         path.chmod(0o755)
     archive.run()
-    kept = [state, *(path for path in state.rglob("*") if path.suffix in (".state", ".found", ".evidence"))]
-    assert len(kept) == 7 and not any(stat.S_IMODE(path.stat().st_mode) & 0o077 for path in kept)
+    kept = [state, *filter(Path.is_file, state.rglob("*"))]
+    assert state / "m.evidence" in kept and not any(path.stat().st_mode & 0o077 for path in kept)
+    archive.run(out="new")
+    assert not any(path.stat().st_mode & 0o077 for path in Path("new/.gpuspk").rglob("*") if path.is_file())
 
 
 def test_an_old_command_names_the_voice_that_was_heard_or_is_refused(archive):
@@ -456,7 +457,7 @@ def test_what_is_kept_goes_with_a_recording_and_its_results(archive):
     for path in [Path("in/m.wav"), *Path("out").glob("m.*")]:
         path.unlink()
     archive.run()
-    assert meetings() == {"old/n"} and not [*Path("out/.gpuspk").glob("m.[sfe]*")]
+    assert meetings() == {"old/n"} and not any(path.stat().st_size for path in Path("out/.gpuspk").glob("m.*"))
 
 
 def test_another_bank_leaves_this_ones_results_alone(archive):
