@@ -53,7 +53,7 @@ def who(frames):
 
 class Embedder:
     name = key = "builtin"
-    scoring = Scoring(EmbedderCalibration(1, (20, 0, 0, -10), (20, 0, 0, -10), 1))
+    scoring = Scoring(EmbedderCalibration(1, (20, 0, 0, -10), (20, 0, -10), 1))
 
     def __call__(self, waves):
         frames = torch.stack([wave[:STEP] for wave in waves]) if waves else None
