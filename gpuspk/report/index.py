@@ -1,19 +1,24 @@
 """The index page of an archive: its meetings, who talked how long, what failed, and whom to name first."""
 
+import json
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from gpuspk.constants import UNKNOWN
 from gpuspk.io.bank import Bank
 from gpuspk.io.names import is_unknown
-from gpuspk.io.sources import resolve_source
+from gpuspk.io.paths import printable, write_text
 from gpuspk.io.timeline import Timeline
-from gpuspk.report.listening import recording
-from gpuspk.report.render import counted, relative_url, render, span, speakers
-from gpuspk.report.unknown import voice_card
+from gpuspk.report.links import link, relative_url, without_folders
+from gpuspk.report.listening import playable
+from gpuspk.report.page import source_of
+from gpuspk.report.render import counted, render, span, speakers
+from gpuspk.report.unknown import VoiceCard, clean_sample, enroll_words
 
 
 @dataclass(frozen=True)
@@ -45,17 +50,19 @@ def write_index(
     """Write the page `target`. `failures` gives the cause for each input that has no results."""
 
     def name(meeting: MeetingRow) -> str:
-        return os.path.relpath(meeting.report.with_suffix(""), target.parent)
+        return printable(Path(os.path.relpath(meeting.report.with_suffix(""), target.parent)).as_posix())
 
-    cards, recordings = [], []
+    cards, entries = [], []
     for voice in sorted(voices, key=lambda voice: -voice.seconds):
-        if not (source := voice.timeline.source):
+        if not (source := source_of(voice.timeline.source)):
             continue
         first, label = voice.appearances[0]
         count = len({meeting.report for meeting, _ in voice.appearances})
         detail = f"talks for {span(voice.seconds)} in {counted(count, 'meeting')}"
-        cards.append(voice_card(voice.timeline, label, source, bank, first.report, f"{label} of {name(first)}", detail))
-        recordings.append(recording(resolve_source(source), first.report, target))
+        words = enroll_words(label, source.path, bank, first.report, target)
+        cards.append(VoiceCard(label, f"{label} of {name(first)}", detail, *clean_sample(voice.timeline, label), words))
+        recording = link(playable(source, first.report), target)
+        entries.append(vars(cards[-1]) | {"words": (), "meeting": name(first), "recording": recording})
 
     totals: dict[str, float] = defaultdict(float)
     for meeting in meetings:
@@ -71,5 +78,16 @@ def write_index(
         for meeting in sorted(meetings, key=lambda meeting: meeting.report)
     ]
     people = speakers(dict(sorted(totals.items(), key=lambda item: -item[1])), bank)
-    data = {"meetings": rows, "speakers": people, "recordings": recordings}
-    return render("index.html", target, title="Who talked in which meeting", failures=failures, voices=cards, data=data)
+    failed = [
+        (f"{path.parent.name}/{path.name}", without_folders(cause, [path.parent, target.parent, bank.path.parent]))
+        for path, cause in failures.items()
+    ]
+    data = {"meetings": rows, "speakers": people, "voices": entries, "failures": failed}
+    links = [*(entry["recording"] for entry in entries), *(own for card in cards for own in card.links)]
+    write_text(target, render("index.html", voices=cards, links=links, data=data))
+    return target
+
+
+def read_index(page: Path) -> dict[str, Any]:
+    """The data that `write_index` put into a page."""
+    return json.loads(re.findall(r'<script id="data"[^>]*>(.*?)</script>', page.read_text(encoding="utf-8"))[0])
