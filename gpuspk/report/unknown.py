@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from urllib.parse import unquote_to_bytes
 
@@ -42,19 +43,20 @@ def _path(url: str) -> str:
 
 def clean_sample(timeline: Timeline, voice: str) -> tuple[float, float]:
     """The start and end of the stretch where `voice` talks alone for longest and most surely."""
-    others = np.array([(turn.start, turn.end) for turn in timeline.turns if turn.speaker != voice]).reshape(-1, 2)
-    starts, ends = np.sort(others, axis=0).T  # the gaps in all of them lie between the nth end and the next start
+    rows = np.array([*map(attrgetter("start", "end", "confidence"), timeline.turns)])
+    is_own = np.array([turn.speaker == voice for turn in timeline.turns])
+    own = rows[is_own]
+    starts, ends = np.sort(rows[~is_own, :2], axis=0).T  # the gaps in these lie between the nth end and the next start
     gap_starts, gap_ends = np.append(0, ends), np.append(starts, np.inf)
-    stretches = []
-    for turn in (turn for turn in timeline.turns if turn.speaker == voice):
-        near = slice(gap_ends.searchsorted(turn.start), gap_starts.searchsorted(turn.end, "right"))
-        firsts, lasts = gap_starts[near].clip(turn.start), gap_ends[near].clip(None, turn.end)
-        solo = [
-            (True, first, last) for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True) if last > first
-        ]
-        for alone, first, last in solo or [(False, turn.start, turn.end)]:
-            stretches.append((alone, min(last - first, SAMPLE_SECONDS) * turn.confidence, last - first, first))
-    *_, length, start = max(stretches)
+    low = gap_ends.searchsorted(own[:, 0])
+    counts = (gap_starts.searchsorted(own[:, 1], "right") - low).clip(0)
+    turn = np.repeat(np.arange(len(own)), counts)
+    gap = np.arange(len(turn)) + (low - counts.cumsum() + counts)[turn]
+    solo = np.stack([gap_starts[gap].clip(own[turn, 0]), gap_ends[gap].clip(None, own[turn, 1]), own[turn, 2]], 1)
+    solo = solo[solo[:, 1] > solo[:, 0]]
+    firsts, lasts, sure = (solo if len(solo) else own).T
+    best = np.lexsort([firsts, lasts - firsts, np.minimum(lasts - firsts, SAMPLE_SECONDS) * sure])[-1]
+    start, length = float(firsts[best]), float(lasts[best] - firsts[best])
     spare = max(0.0, length - SAMPLE_SECONDS) / 2  # the middle is furthest from other voices
     return round(start + spare, 2), round(start + length - spare, 2)
 
