@@ -35,7 +35,7 @@ class EmbedderCalibration:
 
 
 def backend_file(name: str) -> Path:
-    """Where an embedder's cohort lies, if it has one. `tools/train_backend.py` writes it."""
+    """Where an embedder's whitening and cohort lie, if it has them. `tools/train_backend.py` writes them."""
     return FOLDER / f"{name}-backend.safetensors"
 
 

@@ -104,6 +104,8 @@ class Diarizer:
         """The cheap part of a call, for one piece."""
         shares, voices = self.shares(len(segmentation.speech), segments, embeddings, whole)
         speech, chances = resegment(segmentation, spectra, shares, self.segmenter.calibration)
+        if not segments.frames:  # a click or a cough, of no voice
+            speech.fill_(SILENT)
         if chances.shape[1] == 1:
             chances, speech[:, 1] = chances.expand(-1, 2), SILENT
         best, talkers = chances.topk(2)

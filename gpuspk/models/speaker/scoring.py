@@ -67,8 +67,8 @@ class Scoring:
     @classmethod
     def load(cls, name: str, device: torch.device | str) -> Self:
         """What is shipped for the embedder `name`."""
-        cohort = load_file(path)["cohort"].to(device, torch.float32) if (path := backend_file(name)).exists() else None
-        return cls(load_calibration(EmbedderCalibration, name), cohort)
+        cohort = load_file(path).get("cohort") if (path := backend_file(name)).exists() else None
+        return cls(load_calibration(EmbedderCalibration, name), cohort if cohort is None else cohort.to(device).float())
 
     def match_terms(self, heard: Voices, known: Voices) -> Tensor:
         """(heard, known, 4): the cosine, how well the two match the cohort, the product of their reliabilities, and 1.
@@ -78,7 +78,8 @@ class Scoring:
         """
         first, second = heard.embeddings, known.embeddings
         common = (self._commonness(first)[:, None] + self._commonness(second)) / 2
-        sure = [reliability(side.seconds, self.calibration.settled) for side in (heard, known)]
+        least, settled = self.calibration.least, self.calibration.settled  # nothing shorter was calibrated on
+        sure = [reliability(side.seconds.clamp_min(least), settled) for side in (heard, known)]
         return torch.stack([product(first, second.T), common, sure[0][:, None] * sure[1], torch.ones_like(common)], -1)
 
     def match_odds(self, heard: Voices, known: Voices) -> Tensor:
