@@ -18,7 +18,7 @@ from tests.archives import VOICES
 from tests.io.media import encode, noise, save
 
 PEOPLE = {"Mary Ann": "Cori", "Mary Jo": "Linda", "=山田 <b>": "John"}
-TURN = 4  # seconds that each talks, in the order of PEOPLE
+TURN = 8  # seconds that each talks, in the order of PEOPLE
 ODD_NAME = "José 会議 a=b,(1)#${x}.v2"
 NOTHING = {"no samples": np.zeros(0), "a click": noise(100), "zeros": np.zeros(48000)}
 

@@ -63,6 +63,7 @@ class Scoring:
 
     calibration: EmbedderCalibration
     cohort: Tensor | None = None  # (voices, size): embeddings of other people, for score normalisation
+    joints: tuple[int, ...] = ()  # where an embedding is made of parts, the places at which they meet
 
     @classmethod
     def load(cls, name: str, device: torch.device | str) -> Self:
@@ -76,7 +77,7 @@ class Scoring:
         With the second, this is adaptive s-norm (Matějka and others, Interspeech 2017) without its division. The third
         is a quality measure (Mandasari and others, 2013).
         """
-        first, second = heard.embeddings, known.embeddings
+        first, second = self._balanced(heard), self._balanced(known)
         common = (self._commonness(first)[:, None] + self._commonness(second)) / 2
         least, settled = self.calibration.least, self.calibration.settled  # nothing shorter was calibrated on
         sure = [reliability(side.seconds.clamp_min(least), settled) for side in (heard, known)]
@@ -89,6 +90,11 @@ class Scoring:
     def identity(self, heard: Voices, known: Voices) -> Tensor:
         """(heard, known): log-odds that a voice is this enrolled person rather than a stranger."""
         return self.match_odds(heard, known) - math.log(max(len(known.seconds), FEW))
+
+    def _balanced(self, voices: Voices) -> Tensor:
+        """Embeddings whose product is the mean cosine of their parts. A part that is missing vouches for nobody."""
+        parts = voices.sums.tensor_split(self.joints, 1)
+        return torch.cat([normalize(part) for part in parts], 1) / len(parts) ** 0.5
 
     def _commonness(self, embeddings: Tensor) -> Tensor:
         if self.cohort is None:

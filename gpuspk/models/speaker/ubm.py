@@ -4,7 +4,9 @@ All that is kept of a stretch of speech is its *sums*, the Baum-Welch statistics
 """
 
 import hashlib
+from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
@@ -17,17 +19,19 @@ from gpuspk.models.tdnn import SHIPPED
 from gpuspk.ops.mixture import component_scores
 from gpuspk.ops.mixture.supervectors import adapted_shifts, gradients, voice_sums, whiten, whitening
 from gpuspk.ops.mixture.types import Mixtures
+from gpuspk.settings.mfcc import MfccSettings
 from gpuspk.settings.voice import FEATURES
 
-MIXTURE, VARIABILITY = "ubm.safetensors", "ubm-variability.safetensors"
+WIDEBAND, NARROWBAND = "ubm", "ubm-narrowband"  # the shipped models: of all frequencies, and of a telephone's
+BANDS = {WIDEBAND: FEATURES, NARROWBAND: replace(FEATURES, filters=32, low=300, high=3400)}
 
 
 class Ubm:
-    """Turns frames of `FEATURES` into sums, and sums into vectors that can be compared."""
+    """Turns frames of its `features` into sums, and sums into vectors that can be compared."""
 
-    def __init__(self, mixture: Mixtures, variability: Tensor, device: torch.device) -> None:
+    def __init__(self, mixture: Mixtures, features: MfccSettings, variability: Tensor, device: torch.device) -> None:
         """`variability` is a factor of the covariance of the shifts that are to be discounted."""
-        self.key = hashlib.sha256(mixture.means.numpy().tobytes()).hexdigest()
+        self.key, self.features = hashlib.sha256(mixture.means.numpy().tobytes()).hexdigest(), features
         self.mixture = Mixtures(*(part.float() for part in mixture.parameters)).to(device)
         self._basis = whitening(variability).to(device)
 
@@ -52,20 +56,27 @@ class Ubm:
 def load_ubm(device: torch.device, path: str | None = None) -> Ubm:
     """The shipped model, or one on a mixture from `gpuspk train`."""
     if path is None:
-        return _shipped(device)
+        return shipped_ubm(WIDEBAND, device)
     mixture, features, _ = load_mixture(path)
     if features != FEATURES:
         raise UserError(f"{path} models other features than the default method's. Run `gpuspk train` on audio.")
-    return Ubm(mixture, _carried_over(*_read(), mixture), device)
+    source, _, variability = _read(WIDEBAND)
+    return Ubm(mixture, features, _carried_over(source, variability, mixture), device)
 
 
 @cache
-def _shipped(device: torch.device) -> Ubm:
-    return Ubm(*_read(), device)
+def shipped_ubm(name: str, device: torch.device) -> Ubm:
+    return Ubm(*_read(name), device)
 
 
-def _read() -> tuple[Mixtures, Tensor]:
-    return load_mixture(SHIPPED / MIXTURE)[0], load_file(SHIPPED / VARIABILITY)["variability"].float()
+def ubm_files(name: str, folder: Path = SHIPPED) -> tuple[Path, Path]:
+    """Of the mixture, and of its variability."""
+    return folder / f"{name}.safetensors", folder / f"{name}-variability.safetensors"
+
+
+def _read(name: str) -> tuple[Mixtures, MfccSettings, Tensor]:
+    mixture, variability = ubm_files(name)
+    return load_mixture(mixture)[0], BANDS[name], load_file(variability)["variability"].float()
 
 
 def _carried_over(source: Mixtures, variability: Tensor, target: Mixtures) -> Tensor:

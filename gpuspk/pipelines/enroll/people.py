@@ -27,7 +27,7 @@ from gpuspk.settings import DEFAULTS, Settings
 LEAST_SECONDS = 0.8  # of speech; less is refused
 GOOD_SECONDS = 15.0
 CLIPPED = 0.002  # share of samples at the peak from which a recording counts as clipped
-ALREADY_THERE = 6.0  # log-likelihood ratio from which two enrolments are reported as one voice
+ALREADY_THERE = 4.0  # log-likelihood ratio from which two enrolments are reported as one voice
 SECOND_VOICE = 0.2  # share of someone's labelled speech from which another voice in it is reported
 
 
