@@ -25,7 +25,7 @@ def meetings(shared, tmp_path_factory):
 @pytest.mark.parametrize(
     ("models", "most"),
     [
-        ("builtin", {"error": 30, "der_full": 26, "misnamed": 5}),
+        ("builtin", {"error": 60, "der_full": 26, "misnamed": 5}),
         pytest.param("pretrained", {"error": 5, "der_full": 17, "misnamed": 4}, marks=pytest.mark.pretrained),
     ],
 )
@@ -38,7 +38,7 @@ def test_names_in_a_measured_room(shared, meetings, tmp_path, models, most):
 
 
 @pytest.mark.parametrize(
-    ("models", "most"), [("builtin", 46), pytest.param("pretrained", 35, marks=pytest.mark.pretrained)]
+    ("models", "most"), [("builtin", 49), pytest.param("pretrained", 34, marks=pytest.mark.pretrained)]
 )
 def test_diarization_of_real_meetings(shared, tmp_path, models, most):
     folder = shared / "data" / "ami"

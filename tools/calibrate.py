@@ -38,6 +38,7 @@ COHORT = 2 / 3
 STRANGERS = 0.02  # the most that may get a name from a bank of 20
 MISCOUNT = 0.01  # what a voice too many or too few costs, beside the share of speech that is confused
 SLACK = 0.002  # of that cost, which is given up for merging more readily: real talk varies more than read speech
+OUTLIERS = 0.4  # of `settled`: less speech is mostly chance, and would now and then make a voice of its own
 
 Tuning = Sequence[tuple[Labelled, Enrolment]]
 
@@ -100,7 +101,7 @@ def fit_merge(
         brief, endless, least = point
         slope = (endless - brief) / (1 - short)
         merge = tuple(sharpness * weight for weight in (1, -slope, slope - endless))
-        return replace(calibration, merge=merge, least=least)
+        return replace(calibration, merge=merge, least=max(least, OUTLIERS * calibration.settled))
 
     @cache
     def cost(point: Weights) -> float:

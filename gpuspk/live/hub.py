@@ -18,6 +18,7 @@ from gpuspk.io.results import write_results
 from gpuspk.live.audio import Capture
 from gpuspk.live.guarded import NotFound
 from gpuspk.live.meeting import LiveMeeting
+from gpuspk.models.pretrained import settled
 from gpuspk.pipelines.enroll.people import enroll_samples
 from gpuspk.settings import Settings
 
@@ -26,7 +27,7 @@ LOOK_SECONDS = 3.0  # between looks at the bank, which another program may chang
 
 class Hub:
     def __init__(self, bank: Bank, settings: Settings) -> None:
-        self.bank, self.settings = bank, replace(settings, online=True)
+        self.bank, self.settings = bank, settled(replace(settings, online=True))
         self.meetings: dict[str, LiveMeeting] = {}
         self._thread = ThreadPoolExecutor(1, "engine")
         self._names = {speaker.id: speaker.name for speaker in bank.speakers}

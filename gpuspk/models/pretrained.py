@@ -99,7 +99,7 @@ def any_pretrained(names: Mapping[str, str]) -> bool:
 
 def wanted_models(settings: Settings) -> dict[str, Model]:
     """The pretrained models that `settings` ask for, by stage."""
-    if settings.models == BUILTIN or settings.method == "paper" or settings.online:
+    if settings.models == BUILTIN or settings.method == "paper":
         return {}
     return {stage: model for stage, model in STAGES.items() if stage not in _chosen(settings)}
 
@@ -108,7 +108,7 @@ def _chosen(settings: Settings) -> dict[str, str]:
     """The names of the stages that the `voice` settings take out of the hands of `models`."""
     voice = settings.voice
     names = {
-        "segmenter": None if settings.online else voice.segmenter,
+        "segmenter": BUILTIN if settings.online else voice.segmenter,
         "embedder": BUILTIN if voice.background else voice.embedder,
     }
     return {stage: name for stage, name in names.items() if name}

@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import distribution
 from itertools import count
@@ -15,6 +16,10 @@ import torch
 
 import gpuspk
 from gpuspk.cli.app import main
+from gpuspk.io.labels.references import load_reference
+from gpuspk.io.results import read_timeline
+from gpuspk.io.timeline import Turn
+from gpuspk.pipelines.score.errors import Score, score_timeline
 from tests.benchmarks.conftest import assert_pretrained, best_seconds
 
 TABLE = "Identifying"
@@ -70,15 +75,26 @@ def senko(shared):
     torch.set_num_threads(threads)  # Silero and senko set their own count, which later timings would inherit
 
     def run(path):
-        segments = diarize(soundfile.read(path, dtype="float32")[0])["merged_segments"]
+        segments = (diarize(soundfile.read(path, dtype="float32")[0]) or {}).get("merged_segments", [])
         torch.set_num_threads(threads)
         return segments
 
     return run
 
 
+def beside_senko(figure, what, truth, paths, out, segments):
+    ours = [read_timeline(out / f"{path.stem}.json") for path in paths]
+    turns = (tuple(Turn(part["start"], part["end"], part["speaker"]) for part in own) for own in segments)
+    theirs = [replace(timeline, turns=own) for timeline, own in zip(ours, turns, strict=True)]
+    der, peer = (
+        sum((score_timeline(load_reference(truth, own.name), own) for own in side), Score()).figures()["der"]
+        for side in (ours, theirs)
+    )
+    figure(f"DER of {what}, with overlap and no collar", der, unit="%", against=f"senko: {peer:.1f}%")
+
+
 @pytest.mark.pretrained
-def test_meetings_beside_senko(meetings, senko, race, figure, tmp_path):
+def test_meetings_beside_senko(shared, meetings, senko, race, figure, tmp_path):
     paths, outs = sorted(meetings.glob("mono/*.wav")), (tmp_path / f"out{number}" for number in count())
     assert main(["enroll", tmp_path / "bank", meetings / "enrol"]) == 0
 
@@ -89,10 +105,17 @@ def test_meetings_beside_senko(meetings, senko, race, figure, tmp_path):
 
     assert_pretrained(identify(paths[:1]) / f"{paths[0].stem}.json")  # both sides warm up on one meeting
     assert senko(paths[0])
-    ours, theirs = race(lambda: identify(paths), rounds=1, senko=lambda: [*map(senko, paths)])
+    found = []
+    ours, theirs = race(
+        lambda: found.append(identify(paths)), rounds=1, senko=lambda: found.append([*map(senko, paths)])
+    )
     seconds = sum(soundfile.info(path).duration for path in paths)
     work = f"Default `identify`, {len(paths)} meetings of one microphone, {seconds / 60:.0f} min"
     figure(work, theirs / ours, 5, "senko", note=f"{seconds / ours:,.0f}x real time against {seconds / theirs:,.0f}x")
+    beside_senko(figure, "those meetings", meetings / "truth", paths, *found[:2])
+    clips = sorted(shared.glob("data/ami/*.flac"))
+    reference = shared / "data/ami/reference.rttm"
+    beside_senko(figure, "fourteen AMI clips", reference, clips, identify(clips), [*map(senko, clips)])
 
 
 def test_an_hour_of_one_microphone(home, peer, race, figure, of_limit):

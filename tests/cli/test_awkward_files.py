@@ -57,6 +57,13 @@ RECORDINGS = {
 }
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _default_models(pretrained_folder):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPUSPK_MODELS", str(pretrained_folder))
+        yield
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     """A bank from an untidy folder, and the results of an archive of awkward recordings."""

@@ -104,6 +104,7 @@ def test_a_pause_decides_the_last_word_and_the_newest_socket_has_the_meeting(cli
             assert say(second, conversation(("Cori", 3)))
 
 
+@pytest.mark.pretrained
 def test_a_new_person_is_recognised_at_once_and_a_refused_name_keeps_the_recording(client):
     with client.websocket_connect(LISTEN) as listening, client.websocket_connect(ENROL) as socket:
         listening.receive_json()
@@ -114,6 +115,7 @@ def test_a_new_person_is_recognised_at_once_and_a_refused_name_keeps_the_recordi
         assert share(say(listening, conversation(("Linda", 5))), "../<b>Linda", 0, 4) > 0.8
 
 
+@pytest.mark.pretrained
 def test_an_unknown_voice_is_named_after_the_fact(client, bank):
     with client.websocket_connect(LISTEN) as socket:
         meeting = socket.receive_json()["id"]

@@ -52,9 +52,7 @@ def test_the_files_come_once_into_the_cache(hub, tmp_path, caplog):
     assert (folder() / FIRST).stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
-@pytest.mark.parametrize(
-    "settings", [Settings(models="builtin"), Settings(online=True), Settings(models="pretrained", method="paper")]
-)
+@pytest.mark.parametrize("settings", [Settings(models="builtin"), Settings(models="pretrained", method="paper")])
 def test_what_needs_no_pretrained_model_asks_no_hub(hub, caplog, settings):
     assert not uses_pretrained(settings) and not hub.headers and not warnings(caplog)
     assert [*model_names(settings).values()] == ([] if settings.method == "paper" else ["builtin"] * 2)

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from gpuspk.constants import RATE
 from gpuspk.models.diarization.clustering import Clustering
+from gpuspk.models.speaker.bands import BothBands
 from gpuspk.models.speaker.embedder import GRAIN, Embedder
 from gpuspk.models.speaker.scoring import Voices
-from gpuspk.models.speaker.ubm import Ubm
 from gpuspk.ops.mixture.supervectors import grouped
 
 SEGMENT = 3 * GRAIN  # samples at which a segment ends, if no pause ends it sooner
@@ -23,7 +23,7 @@ NEW = -1
 class OnlineClustering:
     """`voices`, their UBM statistics `sums` and their `ids` are as of the last `refresh`."""
 
-    def __init__(self, embedder: Embedder, clustering: Clustering, ubm: Ubm) -> None:
+    def __init__(self, embedder: Embedder, clustering: Clustering, ubm: BothBands) -> None:
         self._embedder, self._clustering = embedder, clustering
         self.sums = ubm.silence(0)
         self.voices = Voices.of(embedder([]), self.sums.new_zeros(0))

@@ -32,7 +32,9 @@ class BuiltinEmbedder:
         """`ubm` is a mixture from `gpuspk train`, which stands in for the shipped one."""
         self._ubms = load_ubm(device, ubm), shipped_ubm(NARROWBAND, device)
         self._network, self._device = shipped(XVector(), "xvector", device), device
-        self.scoring = replace(Scoring.load(self.name, device), joints=(SIZE, SIZE + self._ubms[0].mixture.means.numel()))
+        self.scoring = replace(
+            Scoring.load(self.name, device), joints=(SIZE, SIZE + self._ubms[0].mixture.means.numel())
+        )
         self._backend = {key: part.to(device).float() for key, part in load_file(backend_file(self.name)).items()}
         self.key = f"{self.name} {self._ubms[0].key}"
 

@@ -45,7 +45,6 @@ class _Tick:
 
 class _Speech(NamedTuple):
     samples: Tensor
-    frames: Tensor
     weights: Tensor
 
 
@@ -109,14 +108,14 @@ class Listener:
     def _step(self, samples: Tensor, last: bool = False) -> list[Decision]:
         samples = upload(samples.nan_to_num(0.0, 0.0, 0.0), self._voices.device)
         self._undecided = torch.cat([self._undecided, samples])
-        frames, odds = self._frames.push(samples[None], last)
+        odds = self._frames.push(samples[None], last)[1]
         weights, values = (odds[0] > CLEAR_SPEECH).float().clamp_min_(0.1), odds[0].tolist()
         for first in range(0, len(values) - PATCH + 1, PATCH):
             patch = slice(first, first + PATCH)
             self._waiting.append(tick := _Tick(self._ticks))
             self._ticks += 1
             if sum(values[patch]) / PATCH > self._settings.naming.speech_threshold:
-                self._speak(tick, _Speech(self._undecided[:TICK], frames[0, patch], weights[patch]))
+                self._speak(tick, _Speech(self._undecided[:TICK], weights[patch]))
             self._undecided = self._undecided[TICK:]
         return [self._settle() for _ in range(len(self._waiting) - (0 if last else LOOK_AHEAD))]
 

@@ -19,15 +19,13 @@ from gpuspk.io.bank.manifest import Speaker
 from gpuspk.io.stamps import code_stamp
 from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.diarization.online import OnlineClustering
-from gpuspk.models.speaker.frames import cepstra
+from gpuspk.models.speaker.bands import BothBands
 from gpuspk.models.speaker.scoring import reliability
-from gpuspk.models.speaker.ubm import load_ubm
 from gpuspk.ops.decode import posteriors
 from gpuspk.pipelines.enroll.voices import enrolled_voices, speech_of
 from gpuspk.pipelines.naming import contested, name_chances, voice_names
 from gpuspk.pipelines.stages import load_embedder
 from gpuspk.settings import Settings
-from gpuspk.settings.voice import FEATURES
 
 CONTEXT = 8  # chunks that bear on a decision
 CANDIDATES = 6  # models that are decoded
@@ -53,7 +51,7 @@ class OnlineVoices:
     def __init__(self, settings: Settings) -> None:
         self._settings, self.device = settings, resolve_device(settings.device)
         self.embedder = load_embedder(settings)
-        self.ubm = load_ubm(self.device, settings.voice.background)
+        self.ubm = BothBands(self.device, settings.voice.background)
         clustering = Clustering(self.embedder.scoring.calibration, settings.voice.split)
         self._heard = OnlineClustering(self.embedder, clustering, self.ubm)
         self._numbers: dict[int, int] = {}  # the N of each `unknown-N` given out so far
@@ -63,15 +61,15 @@ class OnlineVoices:
         """Listen for these people from now on."""
         self._names = [speaker.name for speaker in speakers]
         self._known = enrolled_voices(bank, speakers, self.embedder, self._settings)
-        key = f"statistics {self.ubm.key} {code_stamp()}"
+        key = f"statistics {self.ubm.wide.key} {code_stamp()}"
         sums = [bank.derived(key, [speaker], partial(self._statistics, bank, speaker))["sums"] for speaker in speakers]
         self._known_sums = torch.stack(sums).to(self.device) if sums else self.ubm.silence(0)
         self._known_models = self.ubm.supervectors(self._known_sums)
         self._refresh()
 
-    def push(self, samples: Tensor, frames: Tensor, weights: Tensor, resumed: bool) -> Guess:
+    def push(self, samples: Tensor, weights: Tensor, resumed: bool) -> Guess:
         """Take a chunk of speech, and whether a pause came before it."""
-        sums = self.ubm.sums(frames, weights)
+        sums = self.ubm.sums(samples[None], weights[None])[0]
         self._heard.add(samples, sums, resumed)
         self._since += 1
         if self._since >= REFRESH or self._doubts >= REFRESH_IN_DOUBT:
@@ -104,8 +102,7 @@ class OnlineVoices:
 
     def _statistics(self, bank: Bank, speaker: Speaker) -> dict[str, Tensor]:
         speech = (part for clip in speaker.clips for part in speech_of(bank.audio(clip), self.device).split(60 * RATE))
-        frames = (cepstra(part[None], FEATURES)[0] for part in speech)
-        return {"sums": sum(map(self.ubm.sums, frames), self.ubm.silence(1)[0])}
+        return {"sums": sum((self.ubm.sums(part[None]) for part in speech), self.ubm.silence(1))[0]}
 
     def _refresh(self) -> None:
         """Name the voices heard, and line up the models: those voices, the enrolled people, a newcomer."""

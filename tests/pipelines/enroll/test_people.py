@@ -18,6 +18,7 @@ def warnings(bank, name, samples):
     return " ".join(gpuspk.enroll_samples(bank, name, samples, "test").warnings)
 
 
+@pytest.mark.pretrained
 def test_two_seconds_are_enough_and_more_adds_up(tmp_path):
     bank = bank_of(tmp_path / "bank", "John")
     assert "has only 2 s" in warnings(bank, "Cori", voice("Cori", "enroll")[: 2 * RATE])

@@ -104,6 +104,7 @@ def test_a_batch_gives_each_file_its_own_result(bank, tmp_path):
         assert [t.confidence for t in together.turns] == pytest.approx([t.confidence for t in alone.turns], abs=1e-3)
 
 
+@pytest.mark.pretrained
 @pytest.mark.parametrize("online", [False, True])
 def test_telephone_audio_saved_at_16_khz_is_named(bank, tmp_path, online):
     narrow = torch.from_numpy(soxr.resample(soxr.resample(SAMPLES.numpy(), RATE, 8000), 8000, RATE))

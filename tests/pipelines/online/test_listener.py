@@ -37,6 +37,7 @@ def test_any_pieces_give_the_file_s_decisions_within_a_second(bank, tmp_path):
     assert listener.timeline().turns == whole.turns
 
 
+@pytest.mark.pretrained
 def test_someone_enrolled_meanwhile_is_named_at_once(tmp_path):
     bank = bank_of(tmp_path)
     listener, (samples, _) = gpuspk.Listener(bank), conversation(("Linda", 12))
