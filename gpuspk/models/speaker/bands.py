@@ -4,9 +4,11 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from gpuspk.models.speaker.frames import cepstra
 from gpuspk.models.speaker.ubm import NARROWBAND, Ubm, load_ubm, shipped_ubm
+from gpuspk.ops.filters import lacks_treble
 
 
 class BothBands:
@@ -17,8 +19,12 @@ class BothBands:
         self.wide, self.narrow = load_ubm(device, path), shipped_ubm(NARROWBAND, device)
 
     def sums(self, waves: Tensor, weights: Tensor | None = None) -> Tensor:
-        """Waves (batch, samples), and how much each 10 ms counts (batch, frames), to sums."""
-        return torch.cat([ubm.sums(cepstra(waves, ubm.features), weights) for ubm in (self.wide, self.narrow)], -2)
+        """Waves (batch, samples), and how much each 10 ms counts (batch, frames), to sums.
+
+        A wave with no treble adds nothing to the wideband ones, in which all who share a line would sound alike.
+        """
+        wide, narrow = (ubm.sums(cepstra(waves, ubm.features), weights) for ubm in (self.wide, self.narrow))
+        return torch.cat([wide * ~lacks_treble(waves)[:, None, None], narrow], -2)
 
     def silence(self, count: int) -> Tensor:
         return torch.cat([self.wide.silence(count), self.narrow.silence(count)], -2)
@@ -31,4 +37,4 @@ class BothBands:
 
     def _joined(self, vectors: Callable[[Ubm, Tensor], Tensor], sums: Tensor) -> Tensor:
         wide, narrow = sums.tensor_split([len(self.wide.mixture.means)], -2)
-        return torch.cat([vectors(self.wide, wide), vectors(self.narrow, narrow)], -1) * 0.5**0.5
+        return normalize(torch.cat([vectors(self.wide, wide), vectors(self.narrow, narrow)], -1), dim=-1)

@@ -29,7 +29,7 @@ from gpuspk.settings import Settings
 
 CONTEXT = 8  # chunks that bear on a decision
 CANDIDATES = 6  # models that are decoded
-SHARPNESS, EXPECTED = 7.0, 0.01  # a chunk of n frames scores SHARPNESS √n (cosine - EXPECTED √n · reliability)
+SHARPNESS, EXPECTED = 7.0, 0.007  # a chunk of n frames scores SHARPNESS √n (cosine - EXPECTED √n · reliability)
 SWITCH, SWITCH_AFTER_PAUSE = 0.02, 0.3  # chance per chunk that the talker is drawn anew
 ABSENT, NEWCOMER = 0.3, 0.1  # prior weight of all enrolled people not yet heard, and of a stranger; a heard voice has 1
 ESTABLISHED = 2.0  # seconds from which a heard voice has a model of its own

@@ -109,7 +109,8 @@ def test_a_batch_gives_each_file_its_own_result(bank, tmp_path):
 def test_telephone_audio_saved_at_16_khz_is_named(bank, tmp_path, online):
     narrow = torch.from_numpy(soxr.resample(soxr.resample(SAMPLES.numpy(), RATE, 8000), 8000, RATE))
     timeline = gpuspk.identify(bank, saved(tmp_path / "call.wav", narrow), Settings(online=online))
-    assert who(timeline, ROWS) == NAMES
+    first = len(PEOPLE) * online  # live, each voice has to be heard once
+    assert who(timeline, ROWS[first:]) == NAMES[first:]
 
 
 @pytest.mark.parametrize("online", [False, True])

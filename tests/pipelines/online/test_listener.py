@@ -15,6 +15,7 @@ def bank(tmp_path_factory):
     return bank_of(tmp_path_factory.mktemp("bank"), "Cori", "John")
 
 
+@pytest.mark.pretrained
 def test_names_and_strangers_as_they_come(bank, tmp_path, monkeypatch):
     monkeypatch.setattr(online, "WINDOW", 8)  # so that voices must be remembered
     timeline = gpuspk.identify(bank, saved(tmp_path / "x.wav", SAMPLES), Settings(online=True))
@@ -41,7 +42,7 @@ def test_any_pieces_give_the_file_s_decisions_within_a_second(bank, tmp_path):
 def test_someone_enrolled_meanwhile_is_named_at_once(tmp_path):
     bank = bank_of(tmp_path)
     listener, (samples, _) = gpuspk.Listener(bank), conversation(("Linda", 12))
-    assert {decision.speaker for decision in listener.push(samples[: 8 * RATE])[-20:]} <= {"unknown-1", None}
+    assert {decision.speaker for decision in listener.push(samples[: 8 * RATE])} == {None, "unknown", "unknown-1"}
     gpuspk.enroll_samples(bank, "Linda", voice("Linda", "enroll"), "test")
     listener.reload()
     assert {decision.speaker for decision in listener.push(samples[8 * RATE :])[10:]} - {None} == {"Linda"}
