@@ -34,7 +34,7 @@ wheel-check:
 	$(PYTHON) tools/check_wheel.py --python $(WHEEL_PYTHON)
 
 $(SCENES)/array-open/meeting.yaml: | .venv/.bench
-	$(BIN)/python $(SHARED)/tools/make_scenes.py $(SCENES) --seed 103
+	$(BIN)/python $(SHARED)/tools/make_scenes.py $(SCENES) --seed 201
 
 $(MEETINGS)/mono/lecture.wav: | .venv/.bench
 	$(BIN)/python $(SHARED)/tools/make_meetings.py $(MEETINGS) --seed 201 --only room crowd hybrid noisy lecture

@@ -102,12 +102,13 @@ def test_two_tabs_keep_each_others_corrections(page, serve, stored):
     page.keyboard.type("zz")
     turns = saved(page, result)
     assert turns[1] == (4, 7, "Bo") and turns[-1] == (16, 17, "Ann")
-    other.evaluate("timeline.select({ start: 4, end: 7, speaker: 'Ann' }); give('Cy')")
+    other.evaluate("correct({ action: 'rename', start: 4, end: 7, speaker: 'Ann', name: 'Cy' })")  # out of date
     expect(other.get_by_role("alert").filter(has_text="corrected meanwhile")).to_be_visible()
     expect(other.locator(".line b")).to_have_text([speaker for *_, speaker in turns])
     assert saved(other, result) == turns
 
 
+@pytest.mark.pretrained
 def test_a_voice_is_named_once_for_every_meeting(page, serve, tmp_path):
     for number in range(3):
         write_audio(tmp_path / "in" / f"{number}.wav", conversation(("Linda", 12), start=12 * number), "PCM_16")
