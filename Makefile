@@ -18,7 +18,7 @@ demo: .venv/.product
 	$(BIN)/gpuspk demo
 
 test: .venv/.test $(FETCHED)
-	$(BIN)/pytest $(ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/.test
 	$(BIN)/ruff check

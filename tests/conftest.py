@@ -9,13 +9,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 MODELS = pytest.StashKey[str]()
+FOR_WORKERS = "GPUSPK_TEST_MODELS"  # pytest-xdist starts them after GPUSPK_MODELS has been switched off
 HUBS = ("HF_ENDPOINT", "MODELSCOPE_ENDPOINT")
 
 
 def pytest_configure(config):
     """The built-in models and no download, for every test and every process that one starts."""
     config.addinivalue_line("markers", "pretrained: uses the models in GPUSPK_MODELS, and is skipped without them")
-    config.stash[MODELS] = os.environ.get("GPUSPK_MODELS", "")
+    config.stash[MODELS] = os.environ.setdefault(FOR_WORKERS, os.environ.get("GPUSPK_MODELS", ""))
     # With no host in the hubs' addresses, a test that unsets the folder fails before it opens a connection.
     environment = patch.dict(os.environ, dict.fromkeys(HUBS, "https:///no-hub"), GPUSPK_MODELS=os.devnull)
     environment.start()

@@ -14,6 +14,7 @@ from gpuspk.ops.stft import frame_spectra, power
 from gpuspk.ops.tiles import product
 
 SIZE, BINS = 2048, slice(8, 520)  # samples of a frame's window, and its bins from 60 Hz to 4 kHz
+TILE = 128  # frames whose spectra fit the cache
 SHRINKAGE = 1.0  # of the covariance, in units of its mean variance
 BLOCK = 20  # frames that may share a word, and so do not vouch for one another
 TRUST = 30.0  # frames at which a voice's own speech counts as much as the recording's mean
@@ -22,7 +23,9 @@ TRUST = 30.0  # frames at which a voice's own speech counts as much as the recor
 def whitened_spectra(wave: Tensor, segmentation: Segmentation) -> Tensor:
     """(frames, bins) of unit length: log spectra, with the mean and covariance of the solo speech taken out."""
     window = torch.hann_window(SIZE, device=wave.device)
-    powers = power(frame_spectra(pad(wave, ((SIZE - STEP) // 2,) * 2), window, STEP)[:, BINS])
+    frames = pad(wave, ((SIZE - STEP) // 2,) * 2).unfold(0, SIZE, STEP)
+    tiles = frames.split(TILE if wave.is_cpu else len(frames))
+    powers = torch.cat([power(frame_spectra(tile, window)[:, 0, BINS]) for tile in tiles])
     logs = powers.add_(1e-10 * powers.mean() + 1e-30).log_()
     logs -= logs.mean(1, keepdim=True)
     solo = solo_chance(segmentation)[:, None]

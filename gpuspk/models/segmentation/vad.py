@@ -22,6 +22,7 @@ CLEAR_SPEECH = -1.0  # log-odds above which a frame tells of a voice
 MEMORY = 256  # chunks over which the level is measured
 LEVEL = 0.2  # RMS to which the loudest recent chunk is brought
 QUIETEST = 1e-6  # RMS; anything softer is not raised further
+TILE = 1024  # chunks that a CPU takes at once, so that their spectra stay in the cache
 LONGEST_RUN = 65_535  # chunks: cuDNN refuses a longer sequence
 
 
@@ -85,7 +86,10 @@ def chunk_of[Index: (int, Tensor)](frame: Index) -> Index:
 
 def speech_odds(samples: Tensor) -> Tensor:
     """The log-odds of speech in each 10 ms of whole recordings, (samples) or (recordings, samples)."""
-    odds = SpeechDetector(samples.device, samples.shape[:-1].numel()).push(functional.pad(samples, (0, LAG + CHUNK)))
+    detector = SpeechDetector(samples.device, streams := samples.shape[:-1].numel())
+    padded = functional.pad(samples, (0, LAG + CHUNK))
+    blocks = padded.split(max(TILE // streams, MEMORY) * CHUNK, -1) if samples.is_cpu else [padded]
+    odds = torch.cat([*map(detector.push, blocks)], -1)
     return odds[..., chunk_of(torch.arange(samples.shape[-1] // HOP, device=samples.device))]
 
 
