@@ -40,7 +40,7 @@ def compare_in_the_interpreter():
 )
 def test_the_kernels_match_torch_on_ragged_sizes(request):
     """In a process of its own, since Triton settles whether to interpret when it is imported."""
-    code = f"from tests.ops.{request.path.stem} import *; compare_in_the_interpreter()"
+    code = f"from tests.ops.mixture.{request.path.stem} import *; compare_in_the_interpreter()"
     environment = os.environ | {"TRITON_INTERPRET": "1"}
     subprocess.run([sys.executable, "-c", code], env=environment, cwd=request.config.rootpath, check=True)
 
