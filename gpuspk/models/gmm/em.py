@@ -74,10 +74,13 @@ def check_shapes(sets: Sequence[Tensor], least: int) -> None:
     """Refuse sets that are not each at least `least` frames (frames, dims) of one width."""
     for index, frames in enumerate(sets):
         which = f" in set {index}" if len(sets) > 1 else ""
-        if frames.ndim != 2 or not frames.shape[1] or frames.shape[1] != sets[0].shape[1]:
+        shape = tuple(frames.shape)
+        if frames.ndim != 2 or shape[1] != sets[0].shape[1]:
             raise UserError(
-                f"Expected a 2D array of frames x features{which}, but found the shape {tuple(frames.shape)}."
+                f"Expected a 2D array of frames x features{which}, but found the shape {shape}. Reshape your data."
             )
+        if not shape[1]:  # in the words that scikit-learn's checks look for
+            raise UserError(f"Found 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
         if len(frames) < least:
             raise UserError(
                 f"Found {len(frames)} frames{which}, but {least} are needed. Give more, or use fewer components."

@@ -1,5 +1,6 @@
 """A diagonal Gaussian mixture with scikit-learn's interface, on any torch device."""
 
+import json
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -7,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -15,8 +17,18 @@ from torch import Tensor
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
 from gpuspk.models.gmm import em
-from gpuspk.models.gmm.estimator import Estimator, as_tensor, like, precision_of, random_source, sklearn_class
+from gpuspk.models.gmm.estimator import (
+    Estimator,
+    as_tensor,
+    feature_names,
+    like,
+    precision_of,
+    random_source,
+    sklearn_class,
+)
 from gpuspk.models.gmm.file import load_mixture, save_mixture
+from gpuspk.models.gmm.kaldi import write_kaldi
+from gpuspk.models.gmm.origin import centred, origin, origins, shifted
 from gpuspk.models.gmm.start import STARTS, start
 from gpuspk.ops.mixture import component_scores, log_likelihoods, statistics
 from gpuspk.ops.mixture.ragged import Ragged
@@ -26,6 +38,9 @@ from gpuspk.ops.mixture.update import adapt
 from gpuspk.ops.tiles import tile_rows
 from gpuspk.settings.gmm import GmmSettings
 from gpuspk.settings.mfcc import MfccSettings
+
+# Each model's device, the parameters last seen, and their tensors. Scoring may not change an estimator's attributes.
+_prepared: WeakKeyDictionary[Any, tuple[Any, tuple[Tensor, ...], Any]] = WeakKeyDictionary()
 
 
 @dataclass(eq=False, repr=False)
@@ -129,10 +144,13 @@ class GaussianMixture(Estimator):
             raise UserError(f"Expected relevance above 0 and parts out of 'mvw', but found {relevance} and {parts!r}.")
         if not len(sets):
             return []
-        prior = self.mixtures
-        sums = Ragged([self._frames(frames) for frames in sets], len(prior.weights)).statistics(prior)
-        adapted = adapt(prior, sums, relevance, parts).to("cpu")
-        return [self._copy()._hold(adapted[index]) for index in range(len(sets))]
+        prior, frames = self.mixtures, [self._frames(values) for values in sets]
+        if (zero := origin(prior.weights @ prior.means, (prior.weights @ prior.variances).sqrt())).any():
+            prior, frames = shifted(prior, -zero).guarded(strict=True), centred(frames, zero.expand(len(sets), -1))
+        sums = Ragged(frames, len(prior.weights)).statistics(prior)
+        adapted = shifted(adapt(prior, sums, relevance, parts), zero).to("cpu")
+        names = getattr(self, "feature_names_in_", None)
+        return [self._copy()._hold(adapted[index])._name_features(names) for index in range(len(sets))]
 
     def log_likelihood_ratios(self, models: Sequence["GaussianMixture"], utterances: Sequence[Any]) -> Any:
         """The mean of log p(x | model) - log p(x | self) over each utterance: (utterances, models)."""
@@ -150,28 +168,31 @@ class GaussianMixture(Estimator):
         return like((totals[:, 1:] - totals[:, :1]) / lengths[:, None], utterances[0])
 
     def save(self, path: Path | str) -> None:
-        """Write the parameters and `features` as safetensors."""
-        save_mixture(path, self._parameters(), self.features)
+        """Write the parameters, `features` and any names of features as safetensors; to a `.dubm`, as Kaldi's text."""
+        names = {"feature_names": json.dumps([*self.feature_names_in_])} if hasattr(self, "feature_names_in_") else {}
+        save_mixture(path, self._parameters(), self.features, **names)
+
+    def save_kaldi(self, path: Path | str) -> None:
+        """Write the parameters in Kaldi's text format for a diagonal GMM, under any name."""
+        write_kaldi(Path(path), self._parameters())
 
     @classmethod
     def load(cls, path: Path | str, device: str | torch.device = "auto") -> Self:
-        """Read what `save` or `gpuspk train` wrote."""
-        mixture, features, _ = load_mixture(path)
-        return cls(len(mixture.weights), device=device, features=features)._hold(mixture)
+        """Read what `save` or `gpuspk train` wrote, or a diagonal GMM in Kaldi's text format."""
+        mixture, features, notes = load_mixture(path)
+        model = cls(len(mixture.weights), device=device, features=features)._hold(mixture)
+        return model._name_features(json.loads(notes.get("feature_names", "null")))
 
     @property
     def mixtures(self) -> Mixtures:
         """The parameters as tensors on the device."""
         parameters = self._parameters().parameters
-        device, known, prepared = vars(self).get("_prepared", (None, (), None))
+        device, known, prepared = _prepared.get(self, (None, (), None))
         if device != self.device or not all(map(torch.equal, parameters, known)):  # callers may edit the arrays
             known = tuple(part.clone() for part in parameters)
             prepared = Mixtures(*known).to(resolve_device(self.device)).guarded(strict=True)
-            self._prepared = self.device, known, prepared
+            _prepared[self] = self.device, known, prepared
         return prepared
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
     @property
     def precisions_(self) -> np.ndarray:
@@ -196,10 +217,13 @@ class GaussianMixture(Estimator):
         em.check_shapes(frames, self.n_components)
         em.check_values(frames)
         warm = self.warm_start and hasattr(self, "means_")
+        for values in sets if warm else ():
+            self._check_feature_names(values)
+        frames = centred(frames, zeros := origins(frames))
         collect, source = em.collector(frames, self.n_components), random_source(self.random_state)
         best = np.full(len(sets), np.nan)
         for _ in range(1 if warm else self.n_init):
-            step = em.Step.first(self._start(frames, settings, source, warm))
+            step = em.Step.first(self._start(frames, zeros, settings, source, warm))
             if warm and models[0] is self:
                 step.likelihood.fill_(getattr(self, "lower_bound_", -math.inf))
             history: list[list[float]] = [[] for _ in sets]
@@ -208,10 +232,10 @@ class GaussianMixture(Estimator):
                 for bounds, bound, done in zip(history, step.likelihood.tolist(), converged, strict=True):
                     bounds += [] if done else [bound]
                 converged = step.converged.tolist()
-            mixtures = step.mixtures.to("cpu")
+            mixtures = shifted(step.mixtures, zeros).to("cpu")
             for index, (model, bound) in enumerate(zip(models, step.likelihood.tolist(), strict=True)):
                 if not bound <= best[index]:
-                    model._hold(mixtures[index])
+                    model._hold(mixtures[index])._name_features(feature_names(sets[index]))
                     model.lower_bounds_, model.lower_bound_, best[index] = history[index], bound, bound
                     model.converged_, model.n_iter_ = converged[index], len(history[index])
         if self.max_iter and not all(model.converged_ for model in models):
@@ -230,8 +254,8 @@ class GaussianMixture(Estimator):
             raise UserError(f"tol and reg_covar must be 0 or more, not {self.tol} and {self.reg_covar}.")
         return GmmSettings(int(self.n_components), self.max_iter, self.tol, self.variance_floor, self.reg_covar)
 
-    def _start(self, sets: list[Tensor], settings: GmmSettings, source: Any, warm: bool) -> Mixtures:
-        """The last fit if `warm`; else the parts that were given, and the rest from `start`."""
+    def _start(self, sets: list[Tensor], zeros: Tensor, settings: GmmSettings, source: Any, warm: bool) -> Mixtures:
+        """The last fit if `warm`; else the parts that were given, and the rest from `start`. All less `zeros`."""
         given = (self.weights_init, self.means_init, self.precisions_init)
         if warm:
             given = (self.weights_, self.means_, self.precisions_)
@@ -243,11 +267,11 @@ class GaussianMixture(Estimator):
                 if part.shape != expected:
                     raise UserError(f"The starting {name} should have the shape {expected}, not {tuple(part.shape)}.")
                 parts[index] = (1 / part if index == 2 else part).expand(len(sets), *expected)
+        if parts[1] is not None:
+            parts[1] = parts[1] - zeros[:, None]
         if any(part is None for part in parts):
             generator = torch.Generator().manual_seed(int.from_bytes(source.bytes(4)))
-            found = start(
-                sets, settings, generator, self.init_params, None if parts[1] is None else parts[1][0]
-            ).parameters
+            found = start(sets, settings, generator, self.init_params, parts[1]).parameters
             parts = [other if part is None else part for part, other in zip(parts, found, strict=True)]
         if fault := Mixtures(*parts)[0].fault():
             raise UserError(f"EM cannot start from these parameters: {fault}.")
@@ -285,6 +309,7 @@ class GaussianMixture(Estimator):
 
     def _frames(self, X: Any, least: int = 0, check_values: bool = True) -> Tensor:
         dims, frames = self._parameters().means.shape[1], as_tensor(X).to(resolve_device(self.device))
+        self._check_feature_names(X)
         em.check_shapes([frames], least)
         if frames.shape[1] != dims:
             raise UserError(

@@ -31,7 +31,7 @@ def start(
     method: str = STARTS[0],
     means: Tensor | None = None,
 ) -> Mixtures:
-    """A model for each set of frames, as a batch. With `means` (components, dims), the rest is fitted to them."""
+    """A model for each set of frames, as a batch. With `means` (sets, components, dims), the rest is fitted."""
     sizes = [min(len(frames), sample_size(settings.components)) for frames in sets]
     order = sorted(range(len(sets)), key=sizes.__getitem__)
     found = []
@@ -40,7 +40,8 @@ def start(
         places = torch.arange(sizes[members[-1]])
         draws = (torch.randperm(len(sets[index]), generator=generator)[places % sizes[index]] for index in members)
         sample = torch.stack([sets[index][draw] for index, draw in zip(members, draws, strict=True)])
-        mixtures = _seeded(sample[:, : max(4096, 16 * settings.components)], settings, generator, method, means)
+        given = None if means is None else means[members]
+        mixtures = _seeded(sample[:, : max(4096, 16 * settings.components)], settings, generator, method, given)
         found.append(
             (_refined(sample, mixtures, settings) if method == "kmeans" and means is None else mixtures).parameters
         )
@@ -53,7 +54,7 @@ def _seeded(
     """Each seed with the frames nearest to it."""
     seeds, distortion = seed_means(sample, settings.components, generator)
     if means is not None:
-        seeds = means.expand_as(seeds)
+        seeds = means
     elif method.startswith("random"):
         seeds = sample[:, : settings.components]
     spread = distortion / (2 * seeds.shape[-1]) + max(settings.added_variance, 1e-30)

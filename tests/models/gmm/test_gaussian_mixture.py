@@ -1,6 +1,8 @@
 import pickle
 
+import kaldi_native_io
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -9,6 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from gpuspk.errors import UserError
 from gpuspk.models.gmm.file import save_mixture
@@ -84,6 +87,47 @@ def test_it_works_in_scikit_learns_tools(fitted):
         clone(fitted).predict(blobs())
     with pytest.warns(exceptions.ConvergenceWarning, match="max_iter"):
         GaussianMixture(4, max_iter=1).fit(blobs())
+
+
+@pytest.mark.filterwarnings("ignore:.*does not inherit from", "ignore::sklearn.exceptions.SkipTestWarning")
+def test_it_passes_scikit_learns_checks():
+    check_estimator(GaussianMixture())
+    check_dataframe_column_names_consistency("GaussianMixture", GaussianMixture())
+
+
+def test_columns_in_another_order_are_refused_by_every_model_that_follows(tmp_path):
+    table = pd.DataFrame(blobs(), columns=["a", "b", "c"])
+    model = GaussianMixture(2, random_state=0, warm_start=True).fit(table)
+    model.save(tmp_path / "model")
+    for other in (model, *model.adapt([table]), *model.fit_many([table]), GaussianMixture.load(tmp_path / "model")):
+        with pytest.raises(UserError, match="same order"):
+            other.score(table[["b", "a", "c"]])
+    with pytest.raises(UserError, match="same order"):
+        model.fit(table[["b", "a", "c"]])
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        model.score(blobs())
+    assert not hasattr(model.set_params(warm_start=False).fit(blobs()), "feature_names_in_")
+
+
+@pytest.mark.parametrize("shift", [1e4, 1e7, -1e9, (0, 1e12, -1e8)])
+@pytest.mark.parametrize("given", [False, True])
+def test_a_shift_does_not_change_the_fit(shift, given):
+    near = np.round((blobs(apart=3) - 50) * 1024) / 1024  # so that the shift itself rounds nothing away
+    far = near + shift
+    expected, found = (
+        GaussianMixture(4, random_state=0, variance_floor=0.01, **given_start(frames, 4) if given else {}).fit(frames)
+        for frames in (near, far)
+    )
+    adapted = expected.adapt([near[:99]], parts="mv")[0], found.adapt([far[:99]], parts="mv")[0]
+    for first, second in ((expected, found), adapted):
+        np.testing.assert_allclose(second.means_ - shift, first.means_, atol=1e-3)
+        np.testing.assert_allclose(second.covariances_, first.covariances_, rtol=1e-3)
+        np.testing.assert_allclose(second.score_samples(far), first.score_samples(near), atol=0.01)
+
+
+def test_each_set_of_a_batch_has_its_own_offset():
+    near, far = GaussianMixture(1).fit_many([blobs(), blobs() + 1e10])
+    np.testing.assert_allclose(far.covariances_, near.covariances_, rtol=1e-5)
 
 
 def test_parameters_can_be_set_by_hand_and_sampled():
@@ -217,6 +261,59 @@ def test_a_saved_model_keeps_its_parameters_and_features(tmp_path):
     model.save(tmp_path / "model")
     loaded = GaussianMixture.load(tmp_path / "model")
     assert (loaded.features, loaded.n_components, loaded.score(blobs())) == (model.features, 4, model.score(blobs()))
+
+
+KALDI = """<DiagGMM> 
+<GCONSTS>  [ -4.2 -9.1 ]
+<WEIGHTS>  [ 0.25 0.75 ]
+<MEANS_INVVARS>  [
+  1 -0.5 
+  12 0 ]
+<INV_VARS>  [
+  1 0.25 
+  4 2e-01 ]
+</DiagGMM> 
+"""  # noqa: W291
+
+
+@pytest.mark.parametrize("text", [KALDI, KALDI.replace("\n", "\r\n"), KALDI.replace("<GCONSTS>  [ -4.2 -9.1 ]", "")])
+def test_kaldis_text_is_read(tmp_path, text):
+    (tmp_path / "final.txt").write_bytes(text.encode())
+    model = GaussianMixture.load(tmp_path / "final.txt")
+    assert (model.means_.tolist(), model.covariances_.tolist()) == ([[1, -2], [3, 0]], [[1, 4], [0.25, 5]])
+
+
+def test_what_is_written_for_kaldi_scores_alike_by_its_reader_and_formula(tmp_path, fitted):
+    fitted.save(path := tmp_path / "final.dubm")
+    fitted.save_kaldi(tmp_path / "other")
+    text = path.read_text()
+    assert text == (tmp_path / "other").read_text()
+
+    def part(kind, token):
+        return np.array(kind.read(f"{path}:{text.index(token) + len(token)}"), float)
+
+    constants = part(kaldi_native_io.DoubleVector, "<GCONSTS>")
+    scaled, precisions = (part(kaldi_native_io.DoubleMatrix, token) for token in ("<MEANS_INVVARS>", "<INV_VARS>"))
+    scores = np.logaddexp.reduce(constants + blobs() @ scaled.T - blobs() ** 2 @ precisions.T / 2, 1)
+    np.testing.assert_allclose(scores, fitted.score_samples(blobs()), atol=1e-3)
+    np.testing.assert_allclose(GaussianMixture.load(path).means_, fitted.means_, rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (KALDI[:-20], "end is missing"),
+        (KALDI.replace("12 0", "12"), "not a whole"),
+        (KALDI.replace("0.75", "0.5"), "sum to 1"),
+        (KALDI.replace("<INV_VARS>", "<VARS>"), "INV_VARS"),
+        ("\0B<DiagGMM> ", "binary=false"),
+        ("<FullGMM> ", "not one diagonal"),
+    ],
+)
+def test_other_files_of_kaldi_are_refused(tmp_path, text, message):
+    (tmp_path / "model").write_text(text)
+    with pytest.raises(UserError, match=message):
+        GaussianMixture.load(tmp_path / "model")
 
 
 def test_other_files_are_refused(tmp_path, fitted):
