@@ -21,6 +21,7 @@ from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.bank import Bank
 from gpuspk.io.inputs import Input, find_inputs, take_shard
+from gpuspk.io.meeting.devices import find_device
 from gpuspk.io.sources import Recording
 from gpuspk.models.pretrained import settled
 from gpuspk.pipelines.stages import check_stages
@@ -67,14 +68,16 @@ def identify_archive(
     settings = settings or Settings()
     bank.select(attendees)
     check_stages(settings.voice)  # a mistake here would else count against every input
-    inputs = find_inputs(given)
+    if settings.channels.array:
+        find_device(settings.channels.array)
+    inputs = find_inputs(given, settings.channels)
     if transcript and not transcript.is_dir() and len(inputs) > 1:
         raise UserError(
             f"--transcript {transcript} is one file, but there are {len(inputs)} inputs. "
             "Give a folder of transcripts named like the recordings, or lay each beside its recording."
         )
     if beams and all(isinstance(item.source, Recording) for item in inputs):
-        raise UserError("--beams needs a meeting file, which says where the microphones are. Give one, or drop it.")
+        raise UserError("--beams needs --array or a meeting file, to know the microphones. Give one, or drop it.")
     run = Run(bank, Path(out), settings, settled(settings), attendees, transcript, beams, force)
     outcome = Outcome()
     with running(run.out):

@@ -49,7 +49,7 @@ def _rekeyed(entries: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, 
 
 def save_findings(place: Place, findings: Findings) -> None:
     timeline = findings.timeline
-    turns = [(t.start, t.end, t.speaker, t.confidence, t.person) for t in timeline.turns]
+    turns = [(t.start, t.end, t.speaker, t.confidence, t.person, t.channel) for t in timeline.turns]
     plain = [timeline.duration, turns, timeline.source and str(timeline.source), timeline.notes, timeline.models]
     content = vars(findings) | {"timeline": plain, "numbers": vars(findings.numbers)}
     write_private(place.state(FOUND), json.dumps(content).encode())

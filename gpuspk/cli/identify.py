@@ -2,8 +2,9 @@
 
 import gc
 import logging
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,6 +12,7 @@ from gpuspk.cli.options import Attendees, BankPath, Inputs, OutDir, existing, sp
 from gpuspk.cli.progress import progress
 from gpuspk.errors import UserError
 from gpuspk.settings import Settings
+from gpuspk.settings.channels import parse_channels
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,17 @@ def command(
             "One that lies beside its recording is found without this.",
         ),
     ] = None,
+    channels: Annotated[
+        str | None,
+        typer.Option(
+            metavar="auto|mix|separate|N,...",
+            help="Whether each channel is another person. The default, auto, finds out. A list keeps only those.",
+        ),
+    ] = None,
+    channel_names: Annotated[str | None, typer.Option(metavar="NAME,...", help="Who talks on each channel.")] = None,
+    array: Annotated[
+        str | None, typer.Option(metavar="DEVICE", help="The array that recorded: respeaker-4, or circle:N:RADIUS.")
+    ] = None,
     beams: Annotated[bool, typer.Option("--beams", help="Also write each person's beamformed audio.")] = False,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Do only share I of N, counted from 1.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Redo what is up to date, too.")] = False,
@@ -38,6 +51,10 @@ def command(
 
     Folders are mirrored under the output folder. A rerun does only what is missing or stale.
     """
+    given: dict[str, Any] = parse_channels(channels) if channels is not None else {}
+    given |= {"names": tuple(map(str.strip, channel_names.split(",")))} if channel_names else {}
+    settings = replace(settings, channels=replace(settings.channels, **given, array=array or settings.channels.array))
+
     from gpuspk.batch.archive import identify_archive
     from gpuspk.io.bank import Bank
 

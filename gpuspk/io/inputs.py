@@ -9,7 +9,8 @@ from pathlib import Path
 
 from gpuspk.errors import UserError
 from gpuspk.io.paths import Found, files_under, find_files, is_audio, is_meeting
-from gpuspk.io.sources import Source, resolve_source
+from gpuspk.io.sources import AS_RECORDED, Source, resolve_source
+from gpuspk.settings.channels import ChannelSettings
 
 BEAMS = ".beams"  # the suffix of the folders of beamformed audio, which are results and not recordings
 LACK = "recordings or meeting files. Give a folder of WAV, FLAC, MP3, M4A or others."
@@ -17,7 +18,7 @@ LACK = "recordings or meeting files. Give a folder of WAV, FLAC, MP3, M4A or oth
 
 @dataclass(frozen=True)
 class Unreadable:
-    """A meeting file that cannot be read. That is held against it alone, once its turn comes."""
+    """A meeting file or an array's recording that cannot be read. That is held against it once its turn comes."""
 
     path: Path
     problem: str
@@ -59,12 +60,12 @@ class Input:
         return self.source
 
 
-def find_inputs(paths: Iterable[Path]) -> list[Input]:
+def find_inputs(paths: Iterable[Path], channels: ChannelSettings = AS_RECORDED) -> list[Input]:
     """The files among `paths` and those in its folders.
 
     In folders, audio that a meeting file names is left to that meeting. Two inputs with one `key` are refused.
     """
-    found = [(_describe(file), file.named) for file in find_files(paths, _is_input, LACK)]
+    found = [(_describe(file, channels), file.named) for file in find_files(paths, _is_input, LACK)]
     taken = {file.resolve() for item, _ in found for file in item.source.files()}
     inputs: dict[str, Input] = {}
     for item, named in found:
@@ -103,11 +104,12 @@ def _start(path: Path) -> bytes:
 
 def _looks_like_meeting(path: Path) -> bool:
     """Archives hold other YAML too, such as notes and saved configs."""
-    return path.stem.lower() == "meeting" or bool(re.search(rb"(?i)\b(arrays|microphones)\W?\s*:", _start(path)))
+    keys = rb"(?im)\b(arrays|microphones)\W?\s*:|\bchannels\W?\s*:(\s*#.*$)*\s*[-\[]\s*[^\d\s]"
+    return path.stem.lower() == "meeting" or bool(re.search(keys, _start(path)))
 
 
-def _describe(file: Found) -> Input:
+def _describe(file: Found, channels: ChannelSettings) -> Input:
     try:
-        return Input(resolve_source(file.path), file.folder)
+        return Input(resolve_source(file.path, channels), file.folder)
     except UserError as error:
         return Input(Unreadable(file.path, str(error)), file.folder)

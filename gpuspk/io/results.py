@@ -70,12 +70,20 @@ def as_written(timeline: Timeline) -> Timeline:
     rounded = np.array(numbers, float).round(3).tolist()
     if rounded != [*map(list, numbers)] or {*map(type, chain(*numbers))} != {float}:
         rows = zip(turns, rounded, strict=True)
-        turns = tuple(Turn(start, end, turn.speaker, sure, turn.person) for turn, (start, end, sure) in rows)
+        turns = tuple(Turn(start, end, t.speaker, sure, t.person, t.channel) for t, (start, end, sure) in rows)
     return replace(timeline, turns=tuple(sorted(turns, key=_order)))
 
 
 def _order(turn: Turn) -> tuple[float, float, str, str]:
     return turn.start, turn.end, turn.person or "", turn.speaker
+
+
+def _entry(turn: Turn) -> dict[str, Any]:
+    """Only turns that have a channel name one."""
+    entry = vars(turn).copy()
+    if turn.channel is None:
+        del entry["channel"]
+    return entry
 
 
 def _content(timeline: Timeline, settings: Settings | dict[str, Any]) -> dict[str, Any]:
@@ -96,7 +104,7 @@ def _content(timeline: Timeline, settings: Settings | dict[str, Any]) -> dict[st
         "models": timeline.models,
         "notes": [*timeline.notes],
         "talk_time": {name: round(seconds, 3) for name, seconds in timeline.talk_time().items()},
-        "turns": [vars(turn) for turn in timeline.turns],
+        "turns": [*map(_entry, timeline.turns)],
         "settings": settings,
         "positions": positions,
     }
@@ -153,7 +161,9 @@ def _timeline(content: dict[str, Any], positions: bool) -> Timeline:
             raise ValueError("one position per person and frame is expected")
         tracks = Tracks.from_grid(middles, [*paths], grid.view(len(paths), len(middles), 2).transpose(0, 1))
     turns = tuple(
-        Turn(float(t["start"]), float(t["end"]), str(t["speaker"]), float(t["confidence"]), t["person"])
+        Turn(
+            float(t["start"]), float(t["end"]), str(t["speaker"]), float(t["confidence"]), t["person"], t.get("channel")
+        )
         for t in content["turns"]
     )
     source = content["source"] and Path(content["source"])

@@ -19,6 +19,7 @@ class Turn:
     speaker: str  # a display name, `unknown` or `unknown-N`
     confidence: float = 1.0  # the chance that `speaker` is right
     person: str | None = None  # the track or seat, where positions are known
+    channel: int | None = None  # counted from 0, where each person has their own
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Timeline:
         """The same result, with each old name in `names` replaced by its new one."""
         names = {old: new for old, new in names.items() if old != new}
         turns = (
-            Turn(turn.start, turn.end, names[turn.speaker], turn.confidence, turn.person)
+            Turn(turn.start, turn.end, names[turn.speaker], turn.confidence, turn.person, turn.channel)
             if turn.speaker in names
             else turn
             for turn in self.turns

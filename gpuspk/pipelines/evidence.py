@@ -15,7 +15,7 @@ class Evidence:
     """What every method knows of an input. A position is a place in which one person can talk at a time."""
 
     name: str
-    source: Path
+    source: Path | None  # none for audio in memory
     duration: float  # seconds
     step: float  # seconds per frame; frame i spans i * step to (i + 1) * step
     speakers: tuple[str, ...]  # display names of the enrolled people under consideration

@@ -26,7 +26,7 @@ def to_tensors(evidence: Evidence) -> dict[str, Tensor]:
     return tensors | {TEXT: torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8)}
 
 
-def from_tensors(tensors: dict[str, Tensor], source: Path, device: torch.device) -> Evidence:
+def from_tensors(tensors: dict[str, Tensor], source: Path | None, device: torch.device) -> Evidence:
     kind, plain = json.loads(tensors.pop(TEXT).numpy().tobytes())
     values: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in plain.items()} | tensors
     tracks = {name.removeprefix("tracks."): values.pop(name) for name in [*values] if name.startswith("tracks.")}

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from os import PathLike
+from typing import Any
 
 from gpuspk.errors import UserError, attempt, only
+from gpuspk.io.audio.memory import is_samples
 from gpuspk.io.bank import Bank
-from gpuspk.io.sources import Recording, Source, resolve_source
+from gpuspk.io.sources import Given, Recording, Source, resolve_source
 from gpuspk.io.timeline import Timeline
 from gpuspk.models.pretrained import settled
 from gpuspk.pipelines.evidence import Evidence
@@ -16,18 +19,18 @@ from gpuspk.pipelines.mono.gather import gather_many
 from gpuspk.pipelines.online import listen
 from gpuspk.settings import DEFAULTS, Settings
 
-Given = str | PathLike | Source
+GivenBank = Bank | str | PathLike
 Names = Sequence[str] | None
 Progress = Callable[[float], object]
 
 
-def identify(bank: Bank, path: Given, settings: Settings = DEFAULTS, attendees: Names = None) -> Timeline:
-    """Who spoke when in an audio file or a meeting file."""
+def identify(bank: GivenBank, path: Given, settings: Settings = DEFAULTS, attendees: Names = None) -> Timeline:
+    """Who spoke when in an audio file, a meeting file or `(samples, rate)`."""
     return only(identify_many(bank, [path], settings, attendees))
 
 
 def identify_many(
-    bank: Bank,
+    bank: GivenBank,
     paths: Given | Iterable[Given],
     settings: Settings = DEFAULTS,
     attendees: Names = None,
@@ -38,7 +41,7 @@ def identify_many(
 
     `keep` is handed each one's evidence, where there is any, just before its timeline is yielded.
     """
-    settings = settled(settings)
+    bank, settings = open_bank(bank), settled(settings)
     tell: Progress = progress or (lambda seconds: None)
 
     def is_batched(source: Source | UserError) -> bool:
@@ -56,7 +59,8 @@ def identify_many(
         tell(timeline.duration)
         return timeline
 
-    sources = (attempt(resolve_source, path) for path in ([paths] if isinstance(paths, Given) else paths))
+    many: Any = [paths] if isinstance(paths, str | PathLike | Source) or is_samples(paths) else paths
+    sources = (attempt(partial(resolve_source, channels=settings.channels), path) for path in many)
     for batched, run in groupby(sources, is_batched):
         if batched:
             recordings = (source for source in run if isinstance(source, Recording))
@@ -66,9 +70,9 @@ def identify_many(
             yield from (source if isinstance(source, UserError) else attempt(alone, source) for source in run)
 
 
-def gather(bank: Bank, path: Given, settings: Settings = DEFAULTS, attendees: Names = None) -> Evidence:
+def gather(bank: GivenBank, path: Given, settings: Settings = DEFAULTS, attendees: Names = None) -> Evidence:
     """The costly half of `identify`."""
-    source = resolve_source(path)
+    bank, source = open_bank(bank), resolve_source(path, settings.channels)
     speakers = bank.select(source.attendees if attendees is None else attendees)
     return choose_method(source, settings).gather(bank, source, speakers, settings)
 
@@ -76,6 +80,10 @@ def gather(bank: Bank, path: Given, settings: Settings = DEFAULTS, attendees: Na
 def decide(evidence: Evidence, settings: Settings = DEFAULTS) -> Timeline:
     """The cheap half of `identify`."""
     return _noted(replace(method_of(evidence).decide(evidence, settings), models=evidence.models))
+
+
+def open_bank(bank: GivenBank) -> Bank:
+    return bank if isinstance(bank, Bank) else Bank(bank)
 
 
 def _noted(timeline: Timeline) -> Timeline:

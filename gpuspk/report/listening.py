@@ -17,13 +17,14 @@ BLOCK_SECONDS = 10
 def playable(source: Source, report: Path) -> Path:
     """The audio for the meeting whose report is `report`. A copy bears the date of its newest source."""
     copy = report.with_suffix(LISTEN_ENDING)
-    files = [source.path, *(source.arrays[0].paths if isinstance(source, Meeting) else ())]
-    if not all(map(Path.exists, files)) or (is_meeting(source.path) and not isinstance(source, Meeting)):
+    named = source.arrays[0].paths if isinstance(source, Meeting) else source.files()
+    files = [source.path, *named]
+    if not all(map(Path.exists, files)) or (is_meeting(source.path) and not named):
         return copy if copy.exists() else source.path
     date = max(file.stat().st_mtime_ns for file in files)
     if copy.exists() and copy.stat().st_mtime_ns == date:
         return copy
-    if not isinstance(source, Meeting) and browsers_play(source.path):
+    if not named and browsers_play(source.path):
         if copy.exists() and not copy.samefile(source.path):
             copy.unlink(missing_ok=True)
         return source.path

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gpuspk.errors import UserError
 from gpuspk.settings.batch import ExecutorSettings
+from gpuspk.settings.channels import ChannelSettings
 from gpuspk.settings.gmm import GmmSettings
 from gpuspk.settings.live import LiveSettings
 from gpuspk.settings.mfcc import MfccSettings as MfccSettings
@@ -40,6 +41,7 @@ class Settings:
     seed: int = 0  # of everything that is drawn at random
     sizes: Sizes = field(default_factory=Sizes)
 
+    channels: ChannelSettings = field(default_factory=ChannelSettings)
     gmm: GmmSettings = field(default_factory=GmmSettings)
     paper: PaperSettings = field(default_factory=PaperSettings)
     voice: VoiceSettings = field(default_factory=VoiceSettings)
@@ -66,5 +68,5 @@ class Settings:
 
 
 DEFAULTS = Settings()
-EVIDENCE_SIDE = ("method", "models", "online", "seed", "gmm", "paper", "voice", "spatial", "tracker")
+EVIDENCE_SIDE = ("method", "models", "online", "seed", "channels", "gmm", "paper", "voice", "spatial", "tracker")
 DECISION_SIDE = ("vote", "naming", "activity")

@@ -3,6 +3,7 @@
 import io
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain, zip_longest
 from os import PathLike
@@ -17,7 +18,8 @@ from gpuspk.constants import RATE
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
 from gpuspk.io.audio.cleaning import Chunks, mix_down, remove_offset, repair_floats
-from gpuspk.io.audio.decoders import Track, open_tracks
+from gpuspk.io.audio.decoders import Note, Track, open_tracks
+from gpuspk.io.audio.memory import Samples, is_samples, memory_track
 from gpuspk.io.paths import atomic, printable
 
 CHUNK_SECONDS = 2  # files are decoded and repaired in chunks of one size, so the block size changes no sample
@@ -42,11 +44,20 @@ class Resampler:
         return torch.from_numpy(np.require(data, requirements=["C", "W"]))
 
 
+@dataclass(frozen=True)
+class Part:
+    """A file that is mixed down to one channel, whose first sample lies `offset` seconds into the whole."""
+
+    path: Path
+    offset: float = 0.0
+
+
 class Audio:
     """The channels of one or more files, and of all their tracks, joined in order. It can be read many times."""
 
-    def __init__(self, paths: Sequence[Path], channels: Sequence[int] | None = None) -> None:
-        tracks = [track for path in paths for track in open_tracks(path)]
+    def __init__(self, sounds: Sequence[Path | Part | Samples], channels: Sequence[int] | None = None) -> None:
+        opened = [_tracks(sound) for sound in sounds]
+        tracks, paths = [*chain(*opened)], [own[0].path for own in opened]
         places = [(index, channel) for index, track in enumerate(tracks) for channel in range(track.channels)]
         called = str(paths[0]) + (f" and {len(paths) - 1} more files" if len(paths) > 1 else "")
         if channels is not None:
@@ -106,6 +117,20 @@ class Audio:
             _warn_once("%s: %s", printable(path), text)
 
 
+def _tracks(sound: Path | Part | Samples) -> list[Track]:
+    if not isinstance(sound, Part):
+        return [memory_track(sound)] if isinstance(sound, tuple) else open_tracks(sound)
+    audio = Audio([sound.path])
+
+    def chunks(size: int, note: Note) -> Chunks:
+        mixed = (block.numpy()[None] for block in audio.mono_blocks(CHUNK_SECONDS))
+        yield from _reblock(_shift(mixed, round(sound.offset * RATE), 1), size / RATE)
+        for text in audio.notes:
+            note(text.removeprefix(f"{printable(sound.path.name)}: "))
+
+    return [Track(sound.path, RATE, 1, max(0.0, audio.seconds + sound.offset), chunks)]
+
+
 def _reblock(chunks: Iterable[np.ndarray], seconds: float) -> Chunks:
     """The same samples in fresh blocks of one length, but for the last."""
     size, held = max(1, round(seconds * RATE)), 0
@@ -145,12 +170,12 @@ def in_step(streams: Sequence[Iterable[np.ndarray]], channels: Sequence[int]) ->
         yield [b if b.shape[1] == size else np.pad(b, ((0, 0), (0, size - b.shape[1]))) for b in blocks]
 
 
-def open_audio(paths: Paths, channels: Sequence[int] | None = None) -> Audio:
-    """Read the headers of a file, or of files whose channels are joined. `channels` picks some, from 0."""
-    return Audio(path_list(paths), channels)
+def open_audio(paths: Paths | Samples, channels: Sequence[int] | None = None) -> Audio:
+    """Open a file, files whose channels are joined, or `(samples, rate)`. `channels` picks some, from 0."""
+    return Audio([paths] if is_samples(paths) else path_list(paths), channels)  # type: ignore[arg-type]
 
 
-def read_audio(path: str | PathLike) -> Tensor:
+def read_audio(path: str | PathLike | Samples) -> Tensor:
     """A whole recording as one channel, (n,)."""
     return torch.cat([torch.empty(0), *open_audio(path).mono_blocks(60)])
 

@@ -133,5 +133,5 @@ def _clear(turns: _Turns, edit: Edit, replaced: Mapping[str, float], sliver: flo
         least = 0.0 if turn.speaker in edit.now else sliver
         for start, end in ((turn.start, edit.start), (edit.end, turn.end)):
             if end - start > least:
-                turns.add(Turn(start, end, turn.speaker, turn.confidence, turn.person))
+                turns.add(Turn(start, end, turn.speaker, turn.confidence, turn.person, turn.channel))
     return cut

@@ -73,9 +73,21 @@ class LaserEntry(_Section):
     empty_room: FileName | None = None
 
 
+class ChannelEntry(_Section):
+    audio: FileName
+    name: str | None = None
+    offset: Annotated[float, Field(ge=-limits.SECONDS, le=limits.SECONDS)] = 0.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_file(cls, given: Any) -> Any:
+        return {"audio": given} if isinstance(given, str) else given
+
+
 class MeetingFile(_Section):
     name: Annotated[str, Field(max_length=200)] | None = None
     arrays: list[ArrayEntry] = []
+    channels: Annotated[list[ChannelEntry], Field(max_length=limits.CHANNELS)] = []
     attendees: Annotated[list[str], BeforeValidator(_listed), Field(max_length=limits.PEOPLE)] | None = None
     tracks: FileName | None = None
     seats: Annotated[list[Place], Field(min_length=1, max_length=limits.POSITIONS)] | None = None
@@ -85,8 +97,13 @@ class MeetingFile(_Section):
 
     @model_validator(mode="after")
     def _plausible(self) -> "MeetingFile":
-        if not self.arrays and not self.lasers:
-            raise ValueError("it has no `arrays`. List each with its `audio` and `microphones`")
+        placed = [key for key in ("arrays", "tracks", "seats", "lasers", "area") if getattr(self, key)]
+        if self.channels and placed:
+            raise ValueError(f"it gives both `channels` and `{placed[0]}`. A file per person needs no positions")
+        if not (self.arrays or self.lasers or self.channels):
+            raise ValueError(
+                "it has no `arrays`. List each with its `audio` and `microphones`, or a file per person as `channels`"
+            )
         if len(given := [key for key in ("tracks", "seats", "lasers") if getattr(self, key)]) > 1:
             raise ValueError(f"it gives both `{given[0]}` and `{given[1]}`. Keep one source of positions")
         names = [array.name for array in self.arrays if array.name]

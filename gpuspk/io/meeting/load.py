@@ -11,7 +11,9 @@ import torch
 from torch import Tensor
 
 from gpuspk.errors import UserError
-from gpuspk.io.audio import Audio, in_step
+from gpuspk.io.audio import Audio, Part, in_step
+from gpuspk.io.audio.memory import Samples
+from gpuspk.io.meeting.devices import find_device
 from gpuspk.io.meeting.tracks import Tracks, read_tracks
 from gpuspk.io.meeting.units import HEIGHT_METRES, IN_METRES, ROOM_METRES
 from gpuspk.io.paths import printable
@@ -27,6 +29,7 @@ class Array:
     offset: float  # the meeting time of the first sample
     paths: tuple[Path, ...]
     channels: tuple[int, ...] | None = None
+    samples: Samples | None = None  # in place of the files
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,16 @@ class Laser:
     position: tuple[float, float]
     heading_degrees: float
     empty_room: Path | None = None
+
+
+@dataclass(frozen=True)
+class Channels:
+    """A meeting file that lists a file per person."""
+
+    name: str
+    parts: tuple[Part, ...]
+    names: tuple[str, ...]  # who talks in each, or ""
+    attendees: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +71,7 @@ class Meeting:
         """Every file that the meeting names, once."""
         audio = [path for array in self.arrays for path in array.paths]
         scans = [path for laser in self.lasers for path in (laser.scans, laser.empty_room)]
-        return [path for path in dict.fromkeys([*audio, self.tracks, *scans]) if path]
+        return [path for path in dict.fromkeys([*audio, self.tracks, *scans]) if path and path != self.path]
 
     @cached_property
     def audio(self) -> tuple[Audio, ...]:
@@ -68,7 +81,7 @@ class Meeting:
         opened = []
         for array in self.arrays:
             try:
-                opened.append(audio := Audio(array.paths, array.channels))
+                opened.append(audio := Audio([array.samples] if array.samples else array.paths, array.channels))
             except UserError as error:
                 raise UserError(f"{self.path}, array {array.name}: {error}") from None
             if audio.channels != len(array.microphones):
@@ -123,16 +136,40 @@ class Meeting:
         return tracks
 
 
+def device_meeting(name: str, path: Path, sound: Path | Samples, device: str, keep: tuple[int, ...] | None) -> Meeting:
+    """A recording by one of the arrays that are known by name. It gives no positions."""
+    microphones, layouts = find_device(device)
+    count = Audio([sound], keep).channels
+    if count != len(microphones) and (keep or count not in layouts):
+        raise UserError(
+            f"{path} gives {count} channel{'s' * (count != 1)}, but --array {device} has {len(microphones)} "
+            "microphones. Pick theirs with --channels, or leave --array out."
+        )
+    samples = None if isinstance(sound, Path) else sound
+    array = Array(device, torch.tensor(microphones), "lcmv", 0.0, (path,), keep or layouts.get(count), samples)
+    return Meeting(name, path, (array,))
+
+
 def load_meeting(path: str | PathLike) -> Meeting:
+    """Read a meeting file that describes a room."""
+    if isinstance(found := read_meeting(Path(path)), Channels):
+        raise UserError(f"{path} lists a file per person, and has no `arrays` or `lasers`. Give one that has.")
+    return found
+
+
+def read_meeting(path: Path) -> Meeting | Channels:
     """Read a meeting file. Its paths count from its folder, and may be written with backslashes."""
     from gpuspk.io.meeting.file import read_meeting_file
 
-    path = Path(path)
     given = read_meeting_file(path)
+    name, attendees = _name(path, given.name), tuple(given.attendees) if given.attendees else None
 
     def beside(name: str) -> Path:
         return path.parent / (Path.home() / name[2:] if name.startswith("~/") else name.replace("\\", "/"))
 
+    if given.channels:
+        parts = tuple(Part(beside(entry.audio), entry.offset) for entry in given.channels)
+        return Channels(name, parts, tuple(entry.name or "" for entry in given.channels), attendees)
     arrays = tuple(
         Array(
             array.name or str(index + 1),
@@ -155,10 +192,10 @@ def load_meeting(path: str | PathLike) -> Meeting:
         for laser in given.lasers
     )
     return Meeting(
-        _name(path, given.name),
+        name,
         path,
         arrays,
-        tuple(given.attendees) if given.attendees else None,
+        attendees,
         beside(given.tracks) if given.tracks else None,
         tuple(map(tuple, given.seats)) if given.seats else None,
         lasers,

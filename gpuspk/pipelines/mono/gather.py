@@ -10,7 +10,7 @@ from torch import Tensor
 from gpuspk.constants import RATE
 from gpuspk.device import ahead, resolve_device, upload
 from gpuspk.errors import UserError, only
-from gpuspk.io.audio import Audio, open_audio
+from gpuspk.io.audio import Audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.bank.manifest import Speaker
 from gpuspk.io.sources import Recording
@@ -59,7 +59,7 @@ def gather_many(
         frames = slice(frame_total(samples))
         return MonoEvidence(
             name=end.recording.name,
-            source=end.recording.path,
+            source=end.recording.file,
             duration=samples / RATE,
             step=STEP / RATE,
             speakers=tuple(speaker.name for speaker in speakers),
@@ -109,7 +109,7 @@ def _pieces(recording: Recording) -> Iterator[_Piece | UserError]:
     """The pieces of one recording. If it is damaged, an error stands in place of the rest."""
     held, start = [torch.zeros(0)], 0
     try:
-        audio = open_audio(recording.path)
+        audio = recording.open()
         for block in audio.mono_blocks(PIECE / RATE / 10):
             held.append(block)
             if sum(map(len, held)) > 1.5 * PIECE:

@@ -12,7 +12,6 @@ from torch import Tensor
 from gpuspk.constants import RATE
 from gpuspk.device import ahead, upload
 from gpuspk.errors import UserError
-from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.sources import Recording
 from gpuspk.io.timeline import Timeline, Turn
@@ -159,10 +158,10 @@ class Listener:
 
 def listen(bank: Bank, recording: Recording, settings: Settings, attendees: Sequence[str] | None = None) -> Timeline:
     """A `Listener` on a file."""
-    audio = open_audio(recording.path)
+    audio = recording.open()
     listener = Listener(bank, settings, attendees)
     for block in ahead(audio.mono_blocks(settings.sizes.block_seconds)):
         listener.push(block)
     listener.flush()
     timeline = listener.timeline(recording.name)
-    return replace(timeline, source=recording.path, notes=tuple(audio.notes))
+    return replace(timeline, source=recording.file, notes=tuple(audio.notes))

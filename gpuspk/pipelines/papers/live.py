@@ -13,7 +13,6 @@ from torch.nn.functional import pad
 
 from gpuspk.constants import RATE, UNKNOWN
 from gpuspk.device import ahead, resolve_device, upload
-from gpuspk.io.audio import open_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.bank.manifest import Clip, Speaker
 from gpuspk.io.sources import Recording
@@ -39,7 +38,7 @@ SHARPNESS = 3.0  # turns the winner's lead into the log-odds of its name: a roug
 
 def gather_votes(bank: Bank, source: Recording, speakers: Sequence[Speaker], settings: Settings) -> LivePaperEvidence:
     """The vote around every tenth of a second."""
-    audio = open_audio(source.path)
+    audio = source.open()
     band = shared_band(FEATURES, audio.bandwidth, bank, speakers)
     models, device = live_models(bank, speakers, band, settings), resolve_device(settings.device)
     stream, centring = FeatureStream(band), _centring(settings)
@@ -58,7 +57,7 @@ def gather_votes(bank: Bank, source: Recording, speakers: Sequence[Speaker], set
     )
     return LivePaperEvidence(
         name=source.name,
-        source=source.path,
+        source=source.file,
         duration=length / RATE,
         step=STEP,
         speakers=tuple(speaker.name for speaker in speakers),
