@@ -8,6 +8,7 @@ import typer
 
 from gpuspk.cli.options import existing
 from gpuspk.cli.progress import progress
+from gpuspk.io.arguments import without_specifier
 from gpuspk.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -17,10 +18,17 @@ def command(
     inputs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="INPUT", help="Audio, or .npy frames x features, or folders of them.", callback=existing
+            metavar="INPUT",
+            help="Audio or a wav.scp; or features, as .npy, HTK, or Kaldi's ark and scp; or folders of them.",
+            callback=lambda paths: existing([*map(without_specifier, paths or ())]),
         ),
     ],
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The file to write.", dir_okay=False)],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "-o", "--output", metavar="MODEL", help="The file to write; a .dubm is Kaldi's text.", dir_okay=False
+        ),
+    ],
     settings: Settings,
 ) -> None:
     """Train a Gaussian mixture on a corpus of any size.

@@ -3,22 +3,58 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gpuspk.constants import RATE
+from gpuspk.errors import UserError
+from gpuspk.limits import SAMPLE_RATES
 from gpuspk.ops.mel import mel_triangles
 from gpuspk.ops.tiles import Tile, over_tiles, product
 from gpuspk.settings.mfcc import MfccSettings
 
 FULL_SCALE = 32768.0  # HTK's floors presume samples on the 16-bit scale
 DELTA_REACH = 2  # frames on each side of a derivative
+HTK = MfccSettings()
 
 
-def mfcc(samples: Tensor, settings: MfccSettings) -> Tensor:
-    """Cepstra, energy and their derivatives: (..., samples) to (..., frames, settings.dimensions)."""
-    return with_deltas(static_features(samples, settings), settings.deltas)
+def mfcc(samples: Any, settings: MfccSettings = HTK) -> Any:
+    """Cepstra, energy and their derivatives: (..., samples) to (..., frames, settings.dimensions).
+
+    `samples` is a tensor or an array at 16 kHz, or `(samples, rate)`. The result has its form.
+    """
+    given, rate = samples if isinstance(samples, tuple) and len(samples) == 2 else (samples, RATE)
+    waves = _full_scale(given)
+    if given is not samples and waves.ndim == 2 and len(waves) > waves.shape[1] > 0:  # as soundfile gives channels
+        waves = waves.T
+    features = with_deltas(static_features(_resampled(waves, rate), settings), settings.deltas)
+    return features if isinstance(given, Tensor) else features.numpy()
+
+
+def _full_scale(samples: Any) -> Tensor:
+    """In float32 or float64. Integers span their type's range."""
+    if not isinstance(samples, Tensor):
+        array = np.asarray(samples)
+        samples = torch.from_numpy(np.require(array, array.dtype.type, "CW")) if array.dtype.kind in "fiu" else None
+    if samples is None or not samples.ndim or samples.is_complex():
+        raise UserError("Give real samples as an array or a tensor, or (samples, rate).")
+    if samples.is_floating_point():
+        return samples if samples.dtype == torch.float64 else samples.float()
+    return samples.float() / 2.0 ** (8 * samples.itemsize - 1) - float(not samples.dtype.is_signed)
+
+
+def _resampled(waves: Tensor, rate: float) -> Tensor:
+    if not np.isscalar(rate) or not SAMPLE_RATES[0] <= rate <= SAMPLE_RATES[1]:  # type: ignore[operator]
+        raise UserError(f"Give (samples, rate), with a rate from {SAMPLE_RATES[0]:,} to {SAMPLE_RATES[1]:,} Hz.")
+    if rate == RATE or not waves.numel():
+        return waves
+    import soxr
+
+    columns = soxr.resample(waves.reshape(-1, waves.shape[-1]).T.numpy(force=True), rate, RATE)
+    return torch.from_numpy(columns).T.reshape(*waves.shape[:-1], -1).to(waves.device)
 
 
 def static_features(samples: Tensor, settings: MfccSettings) -> Tensor:

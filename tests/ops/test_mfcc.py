@@ -35,6 +35,26 @@ def test_pieces_and_batches_equal_the_stages_on_the_whole(shape):
     torch.testing.assert_close(mfcc(samples, settings).double(), whole, atol=1e-3, rtol=0)
 
 
+@pytest.mark.parametrize("kind", ["f4", "f8", ">f4", "i2", "i4"])
+def test_an_array_gives_an_array(kind):
+    samples = (noise(2, 4000) * 32768).round() / 32768
+    scale = {"i2": 2**15, "i4": 2**31}.get(kind, 1)
+    found = mfcc((samples.numpy() * scale).astype(kind))
+    assert isinstance(found, np.ndarray)
+    np.testing.assert_allclose(found, mfcc(samples), atol=1e-3)
+
+
+def test_any_rate_gives_the_frames_of_16_khz():
+    def chord(rate):
+        return np.sin(2 * np.pi * np.arange(rate)[:, None] / rate * np.arange(110, 6000, 110)).mean(1)
+
+    settings = MfccSettings(high=6000)
+    found = mfcc((np.c_[chord(44_100), chord(44_100)], 44_100), settings)
+    np.testing.assert_allclose(found[1, 9:-9], mfcc(chord(16_000), settings)[9:-9], atol=0.02)
+    with pytest.raises(UserError, match="rate"):
+        mfcc((chord(8000), 8))
+
+
 def test_digital_silence_is_zero():
     assert mfcc(torch.zeros(1000), MfccSettings()).eq(0).all()
 

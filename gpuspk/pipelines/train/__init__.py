@@ -15,21 +15,20 @@ import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
 
-from gpuspk.device import ahead, resolve_device, upload
+from gpuspk.device import resolve_device, upload
 from gpuspk.errors import UserError
-from gpuspk.io.arguments import Paths
-from gpuspk.io.audio import open_audio
+from gpuspk.io.arguments import Sounds
 from gpuspk.io.paths import atomic
 from gpuspk.io.stamps import file_stamp
 from gpuspk.models.gmm.em import Step, iterate
 from gpuspk.models.gmm.file import load_mixture, save_mixture
 from gpuspk.models.gmm.gaussian_mixture import GaussianMixture
+from gpuspk.models.gmm.origin import centred, origins, shifted
 from gpuspk.models.gmm.start import sample_size, start
-from gpuspk.models.segmentation.vad import CLEAR_SPEECH
-from gpuspk.models.speaker.frames import vad_frames
 from gpuspk.ops.mixture import statistics
 from gpuspk.ops.mixture.types import Mixtures, Statistics
-from gpuspk.pipelines.train.corpus import SPILL_SUFFIX, Piece, corpus_files, cut_shards, is_features, read_shard, spill
+from gpuspk.pipelines.train.corpus import SPILL_SUFFIX, Piece, cut_shards, read_shard, spill, width
+from gpuspk.pipelines.train.inputs import Part, Speech, Table, corpus_parts
 from gpuspk.settings import DEFAULTS, Settings
 from gpuspk.settings.mfcc import MfccSettings
 from gpuspk.settings.voice import FEATURES
@@ -38,48 +37,51 @@ log = logging.getLogger(__name__)
 
 _CHECKPOINT_SUFFIX = ".checkpoint"
 
+Shard = Sequence[Piece]
+
 
 def train_model(
-    inputs: Paths,
+    inputs: Sounds,
     output: Path | str,
     settings: Settings = DEFAULTS,
     mapper: Callable[..., Iterable[Any]] = map,
     progress: Callable[..., None] = lambda *_, **__: None,
 ) -> GaussianMixture:
-    """Train on audio or on `.npy` features, and write the model. Called again after a stop, it goes on from there.
+    """Train on audio or on features, and write the model. Called again after a stop, it goes on from there.
 
     Args:
-        inputs: files, or folders of them. Audio gives a background model for `voice.background`.
+        inputs: audio, which gives a UBM for `voice.background` and `verify`; or `.npy`, HTK or Kaldi files; or folders.
+        output: a name that ends in `.dubm` gives Kaldi's text format.
         mapper: like `map`; it runs the work on each file and shard, and may do so on other machines.
         progress: is told of each step, as `progress(1, note=..., total=...)`.
     """
-    files, output = corpus_files(inputs), Path(output)
+    parts, output = corpus_parts(inputs), Path(output)
     _check_output(output)
-    features = None if is_features(files[0]) else FEATURES
-    stamps = [_digest(file_stamp(file), features) for file in files]
-    total = settings.gmm.iterations + (len(files) if features else 0)
+    features, dims = FEATURES if isinstance(parts[0], Speech) else None, _width(parts)
+    stamps = [_digest(file_stamp(part) if isinstance(part, Path) else part.stamp()) for part in parts]
     with _workspace(output) as folder:
-        if features:
-            spills = [folder / f"{stamp}{SPILL_SUFFIX}" for stamp in stamps]
-            for _ in mapper(
-                partial(_extract, settings.device, settings.sizes.block_seconds), list(zip(files, spills, strict=True))
-            ):
-                progress(1, note="reading audio", total=total)
-        shards = cut_shards(spills, features.dimensions) if features else cut_shards(files)
+        spills = (folder / f"{stamp}{SPILL_SUFFIX}" for stamp in stamps)
+        files = [part if isinstance(part, Path) else file for part, file in zip(parts, spills, strict=True)]
+        jobs = [job for job in zip(parts, files, strict=True) if not isinstance(job[0], Path)]
+        total = settings.gmm.iterations + len(jobs)
+        for _ in mapper(partial(_extract, dims, settings), jobs) if jobs else ():
+            progress(1, note="reading the corpus", total=total)
+        _check_size(shards := cut_shards(files, dims), parts, settings.gmm.components)
+        zero = origins([read_shard(shards[0], check=True)])
 
         def collect(mixtures: Mixtures, _: object) -> Statistics:
-            work = partial(_shard_statistics, mixtures.to("cpu"), settings.device)
+            work = partial(_shard_statistics, mixtures.to("cpu"), zero, settings.device)
             return reduce(add, mapper(work, shards))
 
         # How long to go on is no part of the key, so that a stopped run can be given more iterations or fewer.
-        key = _digest(stamps, settings.seed, replace(settings.gmm, iterations=0, tolerance=0))
+        key = _digest(stamps, zero.tolist(), settings.seed, replace(settings.gmm, iterations=0, tolerance=0))
         checkpoint = folder / f"{key}{_CHECKPOINT_SUFFIX}"
-        step = _resume(checkpoint) or Step.first(_start(shards, settings, mapper, files))
+        step = _resume(checkpoint) or Step.first(_start(shards, zero, settings, mapper))
         progress(step.iteration, total=total)
         for step in iterate(collect, step, settings.gmm):  # noqa: B020
             _save(checkpoint, step, None)
             progress(1, note=f"log-likelihood {step.likelihood.item():.3f}", total=total)
-        _save(output, step, features)
+        _save(output, step._replace(mixtures=shifted(step.mixtures, zero)), features)
     ending = "converged" if step.converged.item() else "reached gmm.iterations"
     log.info("EM %s after %d iterations, at %.3f per frame", ending, step.iteration, step.likelihood.item())
     return GaussianMixture.load(output, settings.device)
@@ -119,42 +121,54 @@ def _digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
 
 
-def _extract(device: str, block_seconds: float, paths: tuple[Path, Path]) -> None:
-    """Keep the frames of a recording's speech, as the default method hears them."""
-    recording, kept = paths
+def _width(parts: Sequence[Part]) -> int:
+    """The features per frame of the first part that has any."""
+    for part in parts:
+        if not isinstance(part, Table):
+            return width(part) if isinstance(part, Path) else FEATURES.dimensions
+        for _, matrix in part.matrices():
+            return matrix.shape[1]
+    return 1
+
+
+def _extract(dims: int, settings: Settings, job: tuple[Speech | Table, Path]) -> None:
+    part, kept = job
     if not kept.exists():
-        where = resolve_device(device)
-        blocks = (upload(block, where) for block in ahead(open_audio(recording).mono_blocks(block_seconds)))
-        spill(kept, (frames[odds > CLEAR_SPEECH] for frames, odds in vad_frames(blocks, FEATURES, where)))
+        spill(kept, part.frames(dims, settings))
 
 
-def _start(
-    shards: Sequence[Sequence[Piece]], settings: Settings, mapper: Callable[..., Iterable[Any]], files: Sequence[Path]
-) -> Mixtures:
-    """Check every frame, and start from an even sample of them."""
-    sizes = [sum(piece.stop - piece.start for piece in shard) for shard in shards]
-    if sum(sizes) < settings.gmm.components:
+def _check_size(shards: Sequence[Shard], parts: Sequence[Part], components: int) -> None:
+    if (count := sum(map(_size, shards))) < components:
         raise UserError(
-            f"{files[0]}{' and the other inputs' * (len(files) > 1)}: {sum(sizes):,} frames"
-            f"{' of speech' * (not is_features(files[0]))} are too few for gmm.components={settings.gmm.components}. "
+            f"{parts[0]}{' and the other inputs' * (len(parts) > 1)}: {count:,} frames"
+            f"{' of speech' * isinstance(parts[0], Speech)} are too few for gmm.components={components}. "
             "Give more, or use fewer components."
         )
-    log.info("Training %d components on %s frames", settings.gmm.components, f"{sum(sizes):,}")
-    share = sample_size(settings.gmm.components) / sum(sizes)
+
+
+def _size(shard: Shard) -> int:
+    return sum(piece.stop - piece.start for piece in shard)
+
+
+def _start(shards: Sequence[Shard], zero: Tensor, settings: Settings, mapper: Callable[..., Iterable[Any]]) -> Mixtures:
+    """Check every frame, and start from an even sample of them, less `zero`."""
+    count = sum(map(_size, shards))
+    log.info("Training %d components on %s frames", settings.gmm.components, f"{count:,}")
+    share = sample_size(settings.gmm.components) / count
     sample = torch.cat(list(mapper(partial(_shard_sample, share, settings.seed), list(enumerate(shards)))))
-    generator = torch.Generator().manual_seed(settings.seed)
+    sample, generator = centred([sample], zero)[0], torch.Generator().manual_seed(settings.seed)
     return start([sample.to(resolve_device(settings.device))], settings.gmm, generator).to("cpu")
 
 
-def _shard_sample(share: float, seed: int, numbered: tuple[int, Sequence[Piece]]) -> Tensor:
+def _shard_sample(share: float, seed: int, numbered: tuple[int, Shard]) -> Tensor:
     frames = read_shard(numbered[1], check=True)
     order = torch.randperm(len(frames), generator=torch.Generator().manual_seed(seed + numbered[0]))
     return frames[order[: math.ceil(share * len(frames))]]
 
 
-def _shard_statistics(mixtures: Mixtures, device: str, shard: Sequence[Piece]) -> Statistics:
-    where = resolve_device(device)
-    return statistics(upload(read_shard(shard), where)[None], mixtures.to(where)).to("cpu")
+def _shard_statistics(mixtures: Mixtures, zero: Tensor, device: str, shard: Shard) -> Statistics:
+    where, (frames,) = resolve_device(device), centred([read_shard(shard)], zero)
+    return statistics(upload(frames, where)[None], mixtures.to(where)).to("cpu")
 
 
 def _save(path: Path, step: Step, features: MfccSettings | None) -> None:

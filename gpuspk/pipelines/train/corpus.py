@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from gpuspk.errors import UserError
-from gpuspk.io.arguments import Paths, path_list
-from gpuspk.io.paths import atomic, file_size, find_files, is_audio
+from gpuspk.io.corpora.htk import read_htk
+from gpuspk.io.paths import atomic, file_size
 from gpuspk.models.gmm.em import check_values
 
 SHARD_VALUES = 1 << 23  # numbers per shard: 32 MB as float32
-SPILL_SUFFIX = ".f32"  # frames that were made from audio, as bare float32
+SPILL_SUFFIX = ".f32"  # frames that were made from audio or read from Kaldi's tables, as bare float32
 
 
 class Piece(NamedTuple):
@@ -26,24 +26,6 @@ class Piece(NamedTuple):
     stop: int
 
 
-def is_features(path: Path) -> bool:
-    return path.suffix.lower() == ".npy"
-
-
-def corpus_files(inputs: Paths) -> list[Path]:
-    """The files that `inputs` name or hold, each once: all audio, or all `.npy`."""
-    found: dict[Path, Path] = {}
-    lack = "audio and no .npy files. Check the path."
-    for file in find_files(path_list(inputs), lambda path: is_audio(path) or is_features(path), lack):
-        file_size(file.path)
-        found.setdefault(file.path.resolve(), file.path)
-    kinds = {is_features(file): file for file in found.values()}
-    if len(kinds) != 1:
-        mixed = f"{kinds[True]} holds features, but {kinds[False]} does not. " if kinds else ""
-        raise UserError(f"{mixed}Give either audio or .npy files.")
-    return list(found.values())
-
-
 def spill(path: Path, blocks: Iterable[Tensor]) -> None:
     """Write blocks of frames as they come; the file appears only when it is whole."""
     with atomic(path, durable=True) as temporary, temporary.open("wb") as file:
@@ -51,13 +33,18 @@ def spill(path: Path, blocks: Iterable[Tensor]) -> None:
             file.write(frames.float().cpu().numpy().tobytes())
 
 
-def cut_shards(files: Sequence[Path], dims: int | None = None) -> list[list[Piece]]:
-    """Cut long files and join short ones into shards of equal size. Spilled files need `dims`."""
+def width(path: Path) -> int:
+    """The features per frame of a `.npy` or an HTK file."""
+    return _open(path, None).shape[1]
+
+
+def cut_shards(files: Sequence[Path], dims: int) -> list[list[Piece]]:
+    """Cut long files and join short ones into shards of equal size."""
     shards: list[list[Piece]] = []
     room = 0
     for path in files:
         count, found = _open(path, dims).shape
-        if found != (dims := dims or found):
+        if found != dims:
             raise UserError(f"{path} has {found} features per frame, but {files[0]} has {dims}. All must agree.")
         start = 0
         while start < count:
@@ -87,6 +74,8 @@ def read_shard(shard: Sequence[Piece], check: bool = False) -> Tensor:
 def _open(path: Path, dims: int | None) -> np.ndarray:
     if path.suffix == SPILL_SUFFIX and dims:
         return (np.memmap(path, np.float32, "r") if file_size(path) else np.empty(0)).reshape(-1, dims)
+    if path.suffix.lower() != ".npy":
+        return read_htk(path)
     try:
         array = np.lib.format.open_memmap(path, "r")
     except ValueError as error:
