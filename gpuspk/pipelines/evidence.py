@@ -41,11 +41,13 @@ class VoiceEvidence(Evidence):
 
 @dataclass(frozen=True, kw_only=True)
 class MonoEvidence(VoiceEvidence):
-    """Of one microphone, whose two positions are the first talker and one who talks over them."""
+    """Of one microphone, or of one per person. Each has two positions: a talker, and one who talks over them."""
 
     talker: Tensor  # (frames, positions): the likeliest voice
     certainty: Tensor  # (frames, positions): the chance that `talker` is the one
     turn_weights: tuple[float, ...]  # of the regression that gives a turn its confidence
+    channels: tuple[int, ...] = ()  # the number of each microphone, if each person has one
+    given_names: tuple[str, ...] = ()  # for each voice, the name that its channel gives it, or ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,14 +1,18 @@
 """The naming policy: give each voice of a meeting a name, or a number."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from gpuspk.constants import UNKNOWN
-from gpuspk.pipelines.evidence import VoiceEvidence
+from gpuspk.io.names import name_key
+from gpuspk.pipelines.evidence import MonoEvidence, VoiceEvidence
 from gpuspk.settings.voice import NamingDecision
 
 BEHIND, MOST_DOUBT = 4.0, 3.0  # log-odds: behind a person's best match from which a voice is doubted; the most doubt
+TOLD = 30.0  # log-odds for a name that the user gave
 
 
 def contested(identity: Tensor) -> Tensor:
@@ -18,6 +22,19 @@ def contested(identity: Tensor) -> Tensor:
     """
     best = pad(identity, (0, 0, 0, 1)).amax(0)
     return identity - (best - identity - BEHIND).clamp(0, MOST_DOUBT) * (best > 0)
+
+
+def with_priors(evidence: MonoEvidence) -> MonoEvidence:
+    """With its `identity` contested, and with the names that its channels give, whether enrolled or not."""
+    speakers = {name_key(name): name for name in evidence.speakers}
+    given = {voice: name for voice, name in enumerate(evidence.given_names) if name}
+    for name in given.values():
+        speakers.setdefault(name_key(name), name)
+    identity = pad(contested(evidence.identity), (0, len(speakers) - len(evidence.speakers)), value=-TOLD)
+    for voice, name in given.items():
+        identity[voice] = -TOLD
+        identity[voice, [*speakers].index(name_key(name))] = TOLD
+    return replace(evidence, identity=identity, speakers=tuple(speakers.values()))
 
 
 def voice_names(identity: Tensor, threshold: Tensor | float, together: Tensor | None = None) -> Tensor:

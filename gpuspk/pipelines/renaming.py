@@ -10,7 +10,7 @@ from gpuspk.models.speaker.scoring import Voices
 from gpuspk.pipelines.enroll.voices import enrolled_voices
 from gpuspk.pipelines.evidence import MonoEvidence, VoiceEvidence
 from gpuspk.pipelines.identify import decide
-from gpuspk.pipelines.naming import contested
+from gpuspk.pipelines.naming import with_priors
 from gpuspk.pipelines.stages import load_embedder
 from gpuspk.settings import Settings
 
@@ -27,6 +27,5 @@ class Namer:
         if (ids := tuple(speaker.id for speaker in speakers)) not in self._known:
             self._known[ids] = enrolled_voices(self._bank, speakers, self._embedder, self._settings)
         identity = self._embedder.scoring.identity(evidence.voices, self._known[ids])
-        identity = contested(identity) if isinstance(evidence, MonoEvidence) else identity
-        names = tuple(speaker.name for speaker in speakers)
-        return decide(replace(evidence, identity=identity, speakers=names), self._settings)
+        evidence = replace(evidence, identity=identity, speakers=tuple(speaker.name for speaker in speakers))
+        return decide(with_priors(evidence) if isinstance(evidence, MonoEvidence) else evidence, self._settings)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from gpuspk.errors import UserError
 from gpuspk.settings.batch import ExecutorSettings
-from gpuspk.settings.channels import ChannelSettings
+from gpuspk.settings.channels import SEPARATE, ChannelSettings
 from gpuspk.settings.gmm import GmmSettings
 from gpuspk.settings.live import LiveSettings
 from gpuspk.settings.mfcc import MfccSettings as MfccSettings
@@ -63,6 +63,8 @@ class Settings:
             raise UserError(
                 f"models={self.models} is not a choice. Use {' or '.join(MODELS)}. A folder goes in GPUSPK_MODELS."
             )
+        if (self.channels.mode == SEPARATE or self.channels.names) and (self.online or self.method == "paper"):
+            raise UserError("online=true and method=paper hear the channels mixed. Leave that out to separate them.")
         if abs(self.seed) >= 2**62:
             raise UserError(f"seed={self.seed} is too large. Use at most 18 digits.")
 

@@ -102,11 +102,11 @@ class _Turns:
 
 def _apply(turns: _Turns, correction: Correction, duration: float) -> None:
     replaced: dict[str, float] = defaultdict(float)  # what the corrected voice is called by now, if not `was`
-    positions = {}
+    positions, channels = {}, {}
     for edit in sorted(correction.edits, key=lambda edit: len(edit.beside)):
         for turn in _clear(turns, edit, replaced, SLIVER if correction.kind in WHOLE_TURNS else 0.0):
             replaced[turn.speaker] += min(turn.end, edit.end) - max(turn.start, edit.start)
-            positions[edit.start] = turn.person
+            positions[edit.start], channels[edit.start] = turn.person, turn.channel
     placed = any(positions.values()) or any(turn.person for turn in turns.sorted[:8])
     lanes: dict[str, list[Turn]] = defaultdict(list)
     for edit in (edit for edit in correction.edits if edit.start < duration):
@@ -115,7 +115,9 @@ def _apply(turns: _Turns, correction: Correction, duration: float) -> None:
             if lane and (lane[-1].end, lane[-1].confidence) == (edit.start, confidence):
                 lane[-1] = replace(lane[-1], end=end, person=lane[-1].person or positions.get(edit.start))
             else:
-                lane.append(Turn(edit.start, end, speaker, confidence, positions.get(edit.start)))
+                lane.append(
+                    Turn(edit.start, end, speaker, confidence, positions.get(edit.start), channels.get(edit.start))
+                )
     for turn in (turn for lane in lanes.values() for turn in lane if turn.end > turn.start):
         if placed and (turn.person is None or correction.kind == "boundary"):
             turn = replace(turn, person=turns.position_of(turn.speaker, turn.start) or turn.person)

@@ -16,6 +16,7 @@ from gpuspk.ops.tiles import product
 AT_ONCE = 512  # more are clustered half by half
 AMPLE = 60.0  # seconds; less speech throws up fewer outliers, so that a voice needs less of it
 FINER = 1.0  # log-odds by which the threshold rises at a time while there are too few voices
+APART = 1e6  # log-odds against one person being the main voice of two channels
 
 
 def merge_terms(gram: Tensor, seconds: Tensor, settled: float) -> Tensor:
@@ -41,21 +42,38 @@ class Clustering:
             return self._cluster(parts.grouped(labels, int(labels.max()) + 1))[labels]
         return self._cluster(parts) if count else torch.zeros(0, dtype=torch.long)
 
+    def around(self, parts: Voices, anchors: list[int]) -> Tensor:
+        """The voice (parts) of each voice of separate channels. Two `anchors` are two people, unless `most` forbids."""
+        pairs, labels = self._pairs(parts), torch.arange(len(parts.seconds))
+        while anchors and labels.max() > 0:
+            odds, fixed = pairs.odds(labels), labels[anchors]
+            empty = pairs.seconds @ one_hot(labels).double() == 0
+            odds[empty, fixed[0]] = torch.inf
+            odds[fixed[:, None], fixed] = odds[fixed[:, None], fixed].clamp_max(0) - APART
+            kept, leaving = divmod(int(odds.fill_diagonal_(-torch.inf).argmax()), len(odds))
+            wanted = odds.max() > self.threshold and (len(odds) > self.fewest or empty.any())
+            if not (wanted or (self.most and len(odds) > self.most)):
+                break
+            labels = _compact(labels.where(labels != leaving, kept))
+        return labels
+
     def familiarity(self, parts: Voices) -> Tensor:
         """(parts): the seconds of all those that each would be merged with, on the CPU."""
         gram, seconds = product(parts.sums, parts.sums.T).cpu(), parts.seconds.cpu()
         terms = merge_terms(gram, seconds, self.calibration.settled)
         return (weighted(terms, self.calibration.merge) > self.threshold).float() @ seconds
 
+    def _pairs(self, parts: Voices) -> "Pairs":
+        return Pairs(product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double(), self.calibration)
+
     def _cluster(self, parts: Voices) -> Tensor:
-        gram, seconds = product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double()
-        pairs, alone = _Pairs(gram, seconds, self.calibration), torch.arange(len(gram))
-        threshold, least = self.threshold, self.calibration.least * min(1, float(seconds.sum()) / AMPLE) ** 0.5
+        pairs, alone = self._pairs(parts), torch.arange(len(parts.seconds))
+        threshold, least = self.threshold, self.calibration.least * min(1, float(pairs.seconds.sum()) / AMPLE) ** 0.5
         while True:
             labels = alone
             for _ in range(2):
                 labels = pairs.reassigned(pairs.merged(labels, threshold), least, self.fewest)
-            if labels.max() + 1 >= min(self.fewest, len(gram)):
+            if labels.max() + 1 >= min(self.fewest, len(alone)):
                 break
             threshold += FINER
         while self.most and labels.max() >= self.most:
@@ -64,7 +82,7 @@ class Clustering:
 
 
 @dataclass(frozen=True)
-class _Pairs:
+class Pairs:
     """What is known of each two parts. A clustering of them is `labels` (parts), from 0 and with no gaps."""
 
     gram: Tensor

@@ -1,5 +1,6 @@
 """The cheap half: from one microphone's evidence to named turns."""
 
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -19,20 +20,24 @@ from gpuspk.settings import Settings
 
 
 def frame_states(evidence: MonoEvidence, naming: Any) -> Tensor:
-    """(2, ..., frames): the voices that talk, or -1. Fields of `naming` may be tensors (...) of trials."""
+    """(positions, ..., frames): the voices that talk, or -1. Fields of `naming` may be tensors (...) of trials."""
     threshold, pause = (
         torch.as_tensor(value, device=evidence.speech.device, dtype=torch.float64)[..., None]
         for value in (naming.speech_threshold, naming.pause)
     )
-    (first, second), (talks, joins) = evidence.talker.T, (odds > threshold.float() for odds in evidence.speech.T)
-    talks = bridge(talks, first, (pause / evidence.step + 1e-6).int())
-    return torch.stack([first.where(talks, -1), second.where(joins, -1)])
+    states, longest = [], (pause / evidence.step + 1e-6).int()
+    for position, (talker, odds) in enumerate(zip(evidence.talker.T, evidence.speech.T, strict=True)):
+        talks = odds > threshold.float()
+        states.append(talker.where(talks if position % 2 else bridge(talks, talker, longest), -1))
+    return torch.stack(states)
 
 
 def decide_mono(evidence: MonoEvidence, settings: Settings) -> Timeline:
     turns, terms, voiceprints = undoubted_turns(evidence, settings)
     confidences = weighted(terms, evidence.turn_weights).sigmoid().tolist()
-    rows = sorted((turn.start, turn.end, turn.speaker, sure) for turn, sure in zip(turns, confidences, strict=True))
+    rows = sorted(
+        (t.start, t.end, t.speaker, sure, None, t.channel) for t, sure in zip(turns, confidences, strict=True)
+    )
     turns = [Turn(*row) for row in rows]
     return Timeline(evidence.name, evidence.duration, tuple(turns), evidence.source, None, evidence.notes, voiceprints)
 
@@ -44,15 +49,16 @@ def undoubted_turns(evidence: MonoEvidence, settings: Settings) -> tuple[list[Tu
     """
     states = frame_states(evidence, settings.naming).cpu()
     sure = (evidence.certainty * evidence.speech.sub(settings.naming.speech_threshold).sigmoid()).T.cpu().contiguous()
-    changes = pad((states[0].diff() != 0) | (states[1].diff() != 0), (1, 0), value=True)[: states.shape[1]]
+    changes = pad((states.diff() != 0).any(0), (1, 0), value=True)[: states.shape[1]]
     voices = [voice for voice in dict.fromkeys(states[:, changes].T.flatten().tolist()) if voice >= 0]
     labels, chances = name_voices(evidence, torch.tensor(voices, dtype=torch.long), settings.naming)
     turns, rows = [], []
     for label in dict.fromkeys(labels):
         own = [index for index, other in enumerate(labels) if other == label]
-        first, second = reduce(or_, (states == voices[index] for index in own))
-        confidence = torch.maximum(sure[0] * first, sure[1] * second)
-        found = to_turns((first | second).long() - 1, [label], evidence.step, confidence, None, evidence.duration)
+        talks = reduce(or_, (states == voices[index] for index in own))
+        confidence = (sure * talks).amax(0)
+        found = to_turns(talks.any(0).long() - 1, [label], evidence.step, confidence, None, evidence.duration)
+        found = _with_channels(found, talks, evidence) if evidence.channels else found
         chance = max(chances[index] for index in own)
         rows += [(turn.confidence, chance, turn.end - turn.start) for turn in found]
         turns += found
@@ -62,3 +68,10 @@ def undoubted_turns(evidence: MonoEvidence, settings: Settings) -> tuple[list[Tu
         label: evidence.voiceprints[v].tolist() for label, v in zip(labels, voices, strict=True) if is_unknown(label)
     }
     return turns, terms, voiceprints
+
+
+def _with_channels(turns: list[Turn], talks: Tensor, evidence: MonoEvidence) -> list[Turn]:
+    """Each turn gets the channel on which most of it is heard, by `talks` (positions, frames)."""
+    edges = (torch.tensor([(turn.start, turn.end) for turn in turns]).view(-1, 2) / evidence.step).round().long()
+    positions = pad(talks.cumsum(1), (1, 0))[:, edges].diff()[..., 0].argmax(0).tolist()
+    return [replace(turn, channel=evidence.channels[own // 2]) for turn, own in zip(turns, positions, strict=True)]

@@ -6,7 +6,7 @@ import torch
 
 import gpuspk
 from gpuspk.constants import RATE
-from gpuspk.pipelines.mono import gather
+from gpuspk.pipelines.mono import pieces
 from gpuspk.settings import Settings, Sizes
 from gpuspk.settings.voice import VoiceSettings
 from tests.talk import PEOPLE, bank_of, conversation, hiss, saved, voice, who
@@ -75,13 +75,13 @@ def test_two_who_talk_at_once_both_get_their_turns(bank, tmp_path, models):
 
 
 def test_voices_keep_their_numbers_from_piece_to_piece(tmp_path, meeting, monkeypatch):
-    monkeypatch.setattr(gather, "PIECE", 32 * RATE)
+    monkeypatch.setattr(pieces, "PIECE", 32 * RATE)
     assert who(gpuspk.identify(bank_of(tmp_path), meeting), ROWS) == NUMBERS
 
 
 @pytest.mark.parametrize("block_seconds", [4, 30])
 def test_pieces_made_together_equal_pieces_made_alone(bank, meeting, monkeypatch, block_seconds):
-    monkeypatch.setattr(gather, "PIECE", 12 * RATE)
+    monkeypatch.setattr(pieces, "PIECE", 12 * RATE)
     alone, together = (gpuspk.identify(bank, meeting, Settings(sizes=Sizes(size))) for size in (1, block_seconds))
     assert spans(together) == spans(alone)
 

@@ -1,0 +1,105 @@
+"""What is diarized of a recording: the mix of its channels, or each channel's own sound."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from gpuspk.errors import UserError
+from gpuspk.io.audio import Audio
+from gpuspk.io.audio.cleaning import mix_down
+from gpuspk.io.names import clean_name
+from gpuspk.io.sources import Recording
+from gpuspk.models.segmentation.crosstalk import DISTINCT, ISOLATED, Crosstalk, frame_levels
+from gpuspk.models.segmentation.segmenter import STEP
+from gpuspk.ops.decode import bridge
+from gpuspk.ops.sliding import moving_max, moving_mean
+from gpuspk.settings.channels import AUTO, MIX, SEPARATE, ChannelSettings
+
+PAUSE, MARGIN = 6, 1  # frames: of a pause that stays in a channel's stream, and around its own sound
+LEAST = 20  # frames of its own sound, within six seconds, without which a channel that only repeats others is silent
+
+
+@dataclass(frozen=True)
+class Separation:
+    """Of channels that are heard one by one."""
+
+    channels: tuple[int, ...]  # their numbers in the file
+    names: tuple[str, ...]  # who talks on each, or ""
+    own: Tensor  # (frames, channels): where each has sound of its own
+    taken: Tensor  # (frames, channels): the frames that make its stream
+    samples: int
+
+
+class Streams:
+    """One recording. It is mixed until its levels show a channel per person; then it has to be read again."""
+
+    def __init__(self, recording: Recording, settings: ChannelSettings) -> None:
+        self.recording, self.audio = recording, recording.open()
+        self._channels = recording.keep or tuple(range(self.audio.channels))
+        self._names = _names(recording, self.audio, settings)
+        self._mode = SEPARATE if settings.mode == AUTO and recording.listed else settings.mode
+        self._mode = self._mode if self.audio.channels > 1 or any(self._names) else MIX
+        self._levels: list[Tensor] = []
+        self._samples = 0
+        self.separation: Separation | None = None
+
+    def mixed(self, seconds: float) -> Iterator[Tensor]:
+        """(n,) blocks. `seconds` are a whole number of frames."""
+        if self._mode == MIX:
+            return self.audio.mono_blocks(seconds)
+        self._blocks = self._measured(self.audio.blocks(seconds))
+        return (torch.from_numpy(block[0]) for block in mix_down(map(Tensor.numpy, self._blocks)))
+
+    def is_separate(self) -> bool:
+        """By the settings, or else by what `mixed` has given so far."""
+        if self._mode == MIX or not self._levels:
+            return False
+        crosstalk = Crosstalk(torch.cat(self._levels))
+        return self._mode == SEPARATE or crosstalk.is_separate or (any(self._names) and len(crosstalk.live) < 2)
+
+    def separate(self, seconds: float) -> Iterator[list[Tensor]]:
+        """Measure the rest, and begin again: a block of each channel at a time, with its own sound only."""
+        for _ in self._blocks:
+            pass
+        crosstalk = Crosstalk(torch.cat(self._levels), DISTINCT if self._mode == SEPARATE else ISOLATED)
+        own, rest = crosstalk.own_frames(), crosstalk.ranking[1]
+        for channel in rest:
+            own[:, channel] &= moving_max(moving_mean(own[:, channel].float(), 60), 60) >= LEAST / 121
+        talk = bridge(own.T, torch.zeros(len(own)), PAUSE)
+        taken = torch.stack([moving_max(frames.float(), MARGIN) > 0 for frames in talk], 1)
+        self.separation = Separation(self._channels, self._names, own, taken, self._samples)
+        for block, chosen in zip(self.audio.blocks(seconds), taken.split(len(self._levels[0])), strict=True):
+            frames = pad(block, (0, -block.shape[1] % STEP)).unflatten(1, (-1, STEP))
+            yield [channel[kept].flatten() for channel, kept in zip(frames, chosen.T, strict=True)]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was repaired, and what was found out about the channels."""
+        chosen = []
+        if self._mode == AUTO and self.separation:
+            chosen = [f"Its {self.audio.channels} channels carry different people, and were kept separate."]
+        elif self._mode == AUTO and self._levels:
+            unused = ", so their names were not used (`--channels separate` insists)" * any(self._names)
+            chosen = [f"Its {self.audio.channels} channels do not carry different people, and were mixed{unused}."]
+        return (*self.audio.notes, *chosen)
+
+    def _measured(self, blocks: Iterable[Tensor]) -> Iterator[Tensor]:
+        for block in blocks:
+            self._levels.append(frame_levels(block))
+            self._samples += block.shape[1]
+            yield block
+
+
+def _names(recording: Recording, audio: Audio, settings: ChannelSettings) -> tuple[str, ...]:
+    """One for each channel that is kept. Those of the settings take the place of a meeting file's."""
+    listed = recording.listed.names if recording.listed else ()
+    names = settings.names or (tuple(listed[c] for c in recording.keep) if listed and recording.keep else listed)
+    if names and len(names) != audio.channels:
+        raise UserError(
+            f"{recording.path} gives {audio.channels} channel{'s' * (audio.channels != 1)}, but --channel-names lists "
+            f"{len(names)}. Give one for each; a name may be left empty, as in Agent,,Caller."
+        )
+    return tuple(name and clean_name(name) for name in names or [""] * audio.channels)

@@ -1,0 +1,70 @@
+"""Cut recordings into pieces of a few minutes, and batch those across recordings."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gpuspk.constants import RATE
+from gpuspk.errors import UserError
+from gpuspk.io.sources import Recording
+from gpuspk.pipelines.channels.streams import Streams
+from gpuspk.settings.channels import ChannelSettings
+
+PIECE = 300 * RATE  # samples that are diarized together; a stream's last piece may be half as long again
+
+
+class Piece(NamedTuple):
+    streams: Streams
+    channel: int | None  # None for the mix
+    wave: Tensor
+    start: int  # samples of its stream before it
+    last: bool = False  # of the recording
+
+
+def batches(
+    recordings: Iterable[Recording], settings: ChannelSettings, samples: float
+) -> Iterator[list[Piece | UserError]]:
+    """Pieces in order, as many at a time as make `samples` if each were as long as their longest."""
+    batch: list[Piece | UserError] = []
+    longest = RATE
+    for item in (item for recording in recordings for item in _pieces(recording, settings)):
+        length = len(item.wave) if isinstance(item, Piece) else 0
+        if batch and (len(batch) + 1) * max(longest, length) > samples:
+            yield batch
+            batch, longest = [], RATE
+        batch.append(item)
+        longest = max(longest, length)
+    yield batch
+
+
+def _pieces(recording: Recording, settings: ChannelSettings) -> Iterator[Piece | UserError]:
+    """The pieces of one recording. If it is damaged, an error stands in place of the rest.
+
+    Its channels are judged before the first piece of the mix and before the last. If they are separate, theirs follow.
+    """
+    seconds = PIECE / RATE / 10
+    try:
+        streams = Streams(recording, settings)
+        for piece in _cut(streams, [None], ([block] for block in streams.mixed(seconds))):
+            if (piece.last or not piece.start) and streams.is_separate():
+                yield from _cut(streams, [*range(streams.audio.channels)], streams.separate(seconds))
+                return
+            yield piece
+    except UserError as error:
+        yield error
+
+
+def _cut(streams: Streams, channels: list[int | None], blocks: Iterable[list[Tensor]]) -> Iterator[Piece]:
+    held, starts = {channel: [torch.zeros(0)] for channel in channels}, dict.fromkeys(channels, 0)
+    for block in blocks:
+        for channel, samples in zip(channels, block, strict=True):
+            held[channel].append(samples)
+            if sum(map(len, held[channel])) > 1.5 * PIECE:
+                wave = torch.cat(held[channel])
+                yield Piece(streams, channel, wave[:PIECE], starts[channel])
+                held[channel] = [wave[PIECE:].clone()]
+                starts[channel] += PIECE
+    for channel in channels:
+        yield Piece(streams, channel, torch.cat(held[channel]), starts[channel], channel == channels[-1])
