@@ -1,5 +1,7 @@
 """Keep text from files and their names from acting on the terminal."""
 
+import codecs
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -18,6 +20,14 @@ def visible(text: str, active: re.Pattern[str] = IN_A_LINE) -> str:
     return active.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def _spell_out(error: Any) -> tuple[str, int]:
+    r"""What a console's encoding lacks becomes `\u4f1a`, which keeps printed JSON whole."""
+    return json.dumps(error.object[error.start : error.end])[1:-1], error.end
+
+
+codecs.register_error(SPELL_OUT := "gpuspk.spell_out", _spell_out)
+
+
 class _Plain:
     """A stream that writes lines of visible text."""
 
@@ -25,7 +35,8 @@ class _Plain:
         self.wrapped = stream
 
     def write(self, text: str) -> int:
-        self.wrapped.write(visible(text, IN_LINES))
+        encoding = self.wrapped.encoding or "utf-8"
+        self.wrapped.write(visible(text, IN_LINES).encode(encoding, SPELL_OUT).decode(encoding))
         return len(text)
 
     def isatty(self) -> bool:

@@ -3,8 +3,9 @@
 import logging
 import os
 import secrets
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +17,11 @@ log = logging.getLogger(__name__)
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".bwf", ".rf64", ".w64", ".aif", ".aifc", ".aiff", ".au", ".caf", ".nist", ".sph", ".flac"}
     | {".aac", ".amr", ".m4a", ".m4b", ".mka", ".mp2", ".mp3", ".oga", ".ogg", ".opus", ".wma"}
-    | {".3gp", ".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm", ".wmv"}
+    | {".3ga", ".ac3", ".ape", ".awb", ".dss", ".dts", ".eac3", ".m4r", ".mpga", ".spx", ".weba", ".wv"}
+    | {".3g2", ".3gp", ".3gpp", ".asf", ".avi", ".f4v", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".qt", ".webm", ".wmv"}
+    | {".dv", ".m2t", ".m2ts", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".wtv"}
 )
+TYPESCRIPT = (".ts", ".mts")  # shares its suffixes with MPEG transport streams
 LISTEN_ENDING = ".listen.flac"
 MANIFEST, BANK_AUDIO = "bank.json", ("people", "noise")
 MEETING_SUFFIXES = frozenset({".yaml", ".yml"})
@@ -32,7 +36,12 @@ def is_junk(path: Path) -> bool:
 
 def is_audio(path: Path) -> bool:
     """Whether the name is that of a recording. The copy that a report plays is none."""
-    return path.suffix.lower() in AUDIO_SUFFIXES and not is_junk(path) and not path.name.endswith(LISTEN_ENDING)
+    suffix = path.suffix.lower()
+    if suffix in TYPESCRIPT and path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            if b"\0" not in file.read(2**16):
+                return False
+    return suffix in AUDIO_SUFFIXES and not is_junk(path) and not path.name.endswith(LISTEN_ENDING)
 
 
 def is_meeting(path: Path) -> bool:
@@ -95,6 +104,11 @@ def find_files(paths: Iterable[Path], wanted: Callable[[Path], bool], lack: str 
 def printable(text: str | Path) -> str:
     """Text that can be written as UTF-8, even from a file name that is not."""
     return str(text).encode(errors="replace").decode()
+
+
+def native(path: Path) -> str | bytes:
+    """A path as soundfile opens any: as text on Windows, and elsewhere as bytes, which need not be UTF-8."""
+    return str(path) if sys.platform == "win32" else bytes(path)
 
 
 def file_size(path: Path) -> int:

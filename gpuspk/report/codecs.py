@@ -9,6 +9,7 @@ from typing import Any
 import soundfile
 
 from gpuspk.io.audio.decoders import open_container, open_tracks
+from gpuspk.io.paths import native
 
 WAV_SUBTYPES = frozenset({"PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "ALAW", "ULAW"})
 # By suffix: FFmpeg's demuxer, then its codecs. Bare AAC is left out, since it has no index to seek by.
@@ -28,7 +29,7 @@ def browsers_play(path: Path) -> bool:
     if [track.channels for track in tracks] not in ([1], [2]):
         return False
     if path.suffix.lower() in (".wav", ".wave"):
-        with suppress(soundfile.SoundFileError), soundfile.SoundFile(bytes(path)) as wav:
+        with suppress(soundfile.SoundFileError), soundfile.SoundFile(native(path)) as wav:
             plain = wav.format in ("WAV", "WAVEX") and wav.endian != "BIG" and wav.subtype in WAV_SUBTYPES
             return plain and wav.frames / wav.samplerate == tracks[0].seconds  # a crash leaves the header short
     if path.suffix.lower() not in CONTAINERS:

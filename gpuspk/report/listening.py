@@ -7,7 +7,7 @@ import soundfile
 
 from gpuspk.constants import RATE
 from gpuspk.io.meeting.load import Meeting
-from gpuspk.io.paths import LISTEN_ENDING, atomic, is_meeting
+from gpuspk.io.paths import LISTEN_ENDING, atomic, is_meeting, native
 from gpuspk.io.sources import Source
 from gpuspk.report.codecs import browsers_play
 
@@ -29,7 +29,7 @@ def playable(source: Source, report: Path) -> Path:
             copy.unlink(missing_ok=True)
         return source.path
     with atomic(copy) as temporary:
-        with soundfile.SoundFile(bytes(temporary), "w", RATE, 1, "PCM_16") as file:
+        with soundfile.SoundFile(native(temporary), "w", RATE, 1, "PCM_16") as file:
             for block in source.mono_blocks(BLOCK_SECONDS):
                 file.write(block.clamp(-1, 1).numpy())
         os.utime(temporary, ns=(date, date))

@@ -1,3 +1,5 @@
+import io
+import json
 import os
 import pty
 import subprocess
@@ -38,6 +40,15 @@ def test_tables_notes_and_errors_spell_escape_sequences_out(words, tmp_path, mon
 def test_all_writing_stays_as_it_is_and_a_cell_stays_on_its_line():
     assert visible(text := "José 山田 \\x שלום\u200f 👩\u200d🔬") == text
     assert visible(os.fsdecode(b"a\xff\r\nb")) == r"a\udcff\r\nb"
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252", "cp932"])
+def test_a_console_that_is_not_utf8_gets_every_name_and_whole_json(encoding, tmp_path, monkeypatch):
+    Bank(tmp_path, create=True).add(name := "Zoë 会議 \U00020bb7", [(torch.ones(9), "a")])
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), encoding, write_through=True))
+    assert main(["speakers", tmp_path, "--json"]) == 0
+    assert name in str(json.loads(console.buffer.getvalue().decode(encoding)))
+    assert main(["speakers", tmp_path]) == 0
 
 
 def test_a_bar_is_drawn_on_a_terminal_but_obeys_no_note():

@@ -1,9 +1,10 @@
-"""From a file's bytes to chunks of samples at the file's own rate: libsndfile for PCM and Ogg, FFmpeg for the rest."""
+"""From a file's bytes to chunks of samples at the file's own rate: libsndfile for PCM, FFmpeg for the rest."""
 
 import io
 import re
 import struct
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -15,16 +16,22 @@ import numpy as np
 
 from gpuspk import limits
 from gpuspk.errors import UserError
-from gpuspk.io.paths import file_size
+from gpuspk.io.audio.clock import Shifts, StreamClock
+from gpuspk.io.paths import file_size, native
+from gpuspk.io.stamps import file_stamp
 
 Note = Callable[[str], None]
-SOUNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"NIST", b"FORM", b".snd", b"OggS")
+SOUNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"riff", b"NIST", b"FORM", b".snd")
 # Playlists are left out: they would make FFmpeg open other files and addresses.
-DEMUXERS = "aac,ac3,aiff,amr,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,nistsphere,ogg,w64,wav,wv"
+DEMUXERS = (
+    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,dts,dv,eac3,flac,flv,loas,matroska,mov,mp3,mpeg,mpegts,mxf,nistsphere,"
+    "ogg,w64,wav,wtv,wv"
+)
 REMEDY = "Check that it plays, and export it again as WAV or FLAC."
-GAP_SECONDS = 0.06  # a larger jump in a container's time stamps is filled with silence
+OPUS_RATES = (8_000, 12_000, 16_000, 24_000)  # below 48 kHz, at which FFmpeg decodes all Opus
 
 warnings.filterwarnings("ignore", ".*'ignore_length'", module=__name__)  # only WAV's demuxer takes this option
+_recent: deque[tuple[list[Any], Shifts]] = deque(maxlen=256)  # by file stamp, of the files that were decoded last
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,21 @@ def open_tracks(path: Path) -> list[Track]:
     return tracks
 
 
+def clock_shifts(path: Path) -> Shifts:
+    """Where a player's clock parts from the count of the first track's samples. Free for a file that was just read."""
+    stamp = file_stamp(path)
+    if (known := next((shifts for own, shifts in [*_recent] if own == stamp), None)) is not None:
+        return known
+    if _soundfile_tracks(path):
+        return []
+    with open_container(path) as container:
+        clock = StreamClock(container)
+        for stream in container.streams.audio[:1]:
+            for frame in _frames(stream, lambda _: None):
+                clock.place(frame)
+    return clock.shifts
+
+
 def _soundfile_tracks(path: Path) -> list[Track]:
     """The one track of a file that libsndfile reads in full, or nothing."""
     import soundfile
@@ -57,11 +79,11 @@ def _soundfile_tracks(path: Path) -> list[Track]:
     sequential = _sequential_file()
     with path.open("rb", buffering=0) as file:
         magic = file.read(4)
-        if magic not in SOUNDFILE_MAGIC or (magic == b"OggS" and _ogg_streams(file) > 1):
+        if magic not in SOUNDFILE_MAGIC:
             return []
         start, stated, held = _wav_extent(file) if magic in (b"RIFF", b"RF64") else (0, 0, 0)
     try:
-        with sequential(bytes(path)) as sound:
+        with sequential(native(path)) as sound:
             raw = {"samplerate": sound.samplerate, "channels": sound.channels, "subtype": sound.subtype}
             frames = sound.frames
         whole = held > stated and soundfile.check_format("RAW", raw["subtype"]) and "ADPCM" not in raw["subtype"]
@@ -83,7 +105,7 @@ def _soundfile_tracks(path: Path) -> list[Track]:
             if whole:
                 sound = sequential(stack.enter_context(_Tail(path, start)), format="RAW", endian="LITTLE", **raw)
             else:
-                sound = sequential(bytes(path))
+                sound = sequential(native(path))
             yield from _read(path, stack.enter_context(sound), size)
 
     return [Track(path, rate, raw["channels"], frames / rate, chunks, raw["subtype"] in ("FLOAT", "DOUBLE"))]
@@ -157,13 +179,6 @@ def _wav_extent(file: BinaryIO) -> tuple[int, int, int]:
     return 0, 0, 0
 
 
-def _ogg_streams(file: BinaryIO) -> int:
-    """How many streams an Ogg's first and last pages belong to. libsndfile would read only one."""
-    pages = b"OggS" + file.read(2**13)
-    file.seek(max(0, file.seek(0, io.SEEK_END) - 2**16))
-    return len(set(re.findall(rb"(?s)OggS\0.{9}(.{4})", pages + file.read())))
-
-
 def open_container(path: Path) -> Any:
     import av
 
@@ -178,7 +193,7 @@ def _container_tracks(path: Path) -> list[Track]:
     with open_container(path) as container:
         seconds = container.duration / 1e6 if container.duration else _seconds_by_packets(container)
         tracks = [
-            Track(path, codec.sample_rate, codec.channels, seconds, partial(_decode, path, stream.index), floats)
+            Track(path, _rate(codec), codec.channels, seconds, partial(_decode, path, stream.index), floats)
             for stream in container.streams.audio
             if (codec := stream.codec_context) and codec.sample_rate and codec.channels
             for floats in [codec.name.startswith("pcm_f")]
@@ -186,6 +201,12 @@ def _container_tracks(path: Path) -> list[Track]:
     if not tracks:
         raise UserError(f"{path} has no audio track that can be decoded. {REMEDY}")
     return tracks
+
+
+def _rate(codec: Any) -> int:
+    """For Opus, the rate that it was made from, by its header: that tells a telephone's band."""
+    stated = int.from_bytes((codec.extradata or b"")[12:16], "little") if codec.name.endswith("opus") else 0
+    return stated if stated in OPUS_RATES else codec.sample_rate
 
 
 def _seconds_by_packets(container: Any) -> float:
@@ -225,17 +246,17 @@ def _decode(path: Path, index: int, size: int, note: Note) -> Iterator[np.ndarra
 
     with open_container(path) as container:
         stream = container.streams[index]
-        rate, layout = stream.codec_context.sample_rate, stream.codec_context.layout
+        rate, layout = _rate(stream.codec_context), stream.codec_context.layout
         fresh = partial(av.AudioResampler, "flt", layout, rate, frame_size=size)
-        converter, origin, now = fresh(), (container.start_time or 0) / 1e6, 0.0
+        converter, clock = fresh(), StreamClock(container)
         for frame in _frames(stream, note):
-            gap = (frame.time or 0) - origin - now
-            if GAP_SECONDS < gap < limits.SECONDS / 10:
+            if (gap := clock.place(frame)) < 0:
+                continue
+            if silent := round(gap * rate):
                 yield from arrays(converter.resample(None))
-                converter, now, silent = fresh(), now + gap, round(gap * rate)
+                converter = fresh()
                 for first in range(0, silent, size):
                     yield np.zeros((layout.nb_channels, min(size, silent - first)), np.float32)
-            now += frame.samples / frame.sample_rate
             try:
                 ready = converter.resample(frame)
             except ValueError:
@@ -244,6 +265,8 @@ def _decode(path: Path, index: int, size: int, note: Note) -> Iterator[np.ndarra
             if ready:
                 yield from arrays(ready)
         yield from arrays(converter.resample(None))
-        stated = float((stream.duration or 0) * stream.time_base)
+        if index == container.streams.audio[0].index:
+            _recent.append((file_stamp(path), clock.shifts))
+        now, stated = clock.now, float((stream.duration or 0) * stream.time_base)
         if stated - now > 1 and stream.codec_context.name in ("flac", "alac", "aac") and container.format.name != "aac":
             note(f"it is cut short: {now:.1f} s of the {stated:.1f} s that its header promises were there.")

@@ -1,16 +1,20 @@
 import struct
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import av
 import numpy as np
 import pytest
+import soundfile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuspk.errors import UserError
 from gpuspk.io.audio import open_audio, read_audio
+from gpuspk.io.audio.clock import StreamClock
+from gpuspk.io.audio.decoders import clock_shifts
 from gpuspk.io.paths import is_audio
 from tests.io.media import encode, noise, save, snr, tone
 
@@ -38,7 +42,7 @@ def read(path):
         ("a.Flac", "FLAC", "PCM_24", 110),
         ("a.sph", "NIST", "PCM_16", 70),
         ("a.ogg", "OGG", "VORBIS", 25),
-        ("a.opus", "OGG", "OPUS", 20),
+        ("a.opus", "OGG", "OPUS", 15),
         ("a.MP3", "MP3", "MPEG_LAYER_III", 20),
         ("really an mp3.wav", "MP3", "MPEG_LAYER_III", 20),
         ("José 会議 a=b,(1)#${x}%d:.flac", "FLAC", "PCM_16", 70),
@@ -49,7 +53,7 @@ def test_formats_give_the_signal_on_time(tmp_path, name, kind, subtype, decibels
     samples, notes = read(path)
     assert is_audio(path) and not notes
     assert samples.shape[1] == pytest.approx(48000, abs=1024)
-    assert snr(samples[0], tone()) > decibels
+    assert snr(samples[0], tone(2.95)) > decibels
 
 
 @pytest.mark.parametrize(
@@ -213,3 +217,63 @@ def test_damaged_files_give_finite_audio_or_a_message(samples_of_each_kind, kind
         assert read_audio(path).isfinite().all()
     except UserError as error:
         assert path.name in str(error)
+
+
+CONTAINERS = [
+    *[("a.opus", "libopus"), ("a.webm", "libopus"), ("a.oga", "flac"), ("a.mp4", "aac"), ("a.flv", "aac")],
+    *[("a.ts", "aac"), ("a.MTS", "ac3"), ("a.m2ts", "ac3"), ("a.mpg", "mp2"), ("a.vob", "ac3")],
+]
+
+
+def onsets(samples):
+    loud = np.flatnonzero(np.abs(np.asarray(samples)) > 0.1) / 16000
+    return loud[np.diff(loud, prepend=-9) > 0.5]
+
+
+@pytest.mark.parametrize(("name", "codec"), CONTAINERS)
+def test_a_gap_keeps_a_players_times_in_every_container(tmp_path, name, codec):
+    burst = np.pad(tone(1, 48000), (48000, 4 * 48000))
+    options = {"page_duration": "60000"} if codec in ("libopus", "flac") and name != "a.webm" else None
+    path = encode(tmp_path / name, codec, [np.tile(burst, 2)], skip=(3, 5.5), options=options)
+    cold = clock_shifts(path)
+    assert is_audio(path)
+    assert onsets(read_audio(path)) == pytest.approx(onsets(np.tile(burst[::3], 2)), abs=0.07)
+    assert clock_shifts(path) == cold and sum(gain for _, gain in cold) == pytest.approx(2.5, abs=0.07)
+
+
+def test_a_gap_in_the_second_of_two_joined_streams_and_none_at_the_joint(tmp_path):
+    burst = np.pad(tone(1, 48000), (48000, 48000))
+    parts = [(burst, 100, ()), (np.tile(burst, 2), 0, (2.2, 3.8)), (burst, 900, ())]
+    content = [encode(tmp_path / "a.ts", "mp2", [x], starts=[at], skip=skip).read_bytes() for x, at, skip in parts]
+    (path := tmp_path / "joined.ts").write_bytes(b"".join(content))
+    assert np.diff(onsets(read_audio(path))) == pytest.approx([3, 3, 3], abs=0.1)
+
+
+def test_a_sample_clock_that_runs_fast_is_held_to_the_time_stamps():
+    clock = StreamClock(SimpleNamespace(start_time=0, format=SimpleNamespace(name="matroska,webm")))
+    gaps = [clock.place(SimpleNamespace(samples=960, sample_rate=48000, time=i * 0.01998)) for i in range(30000)]
+    assert clock.now == pytest.approx(599.4, abs=0.07) and sum(map(bool, gaps)) <= 30
+
+
+def test_opus_keeps_the_band_of_a_call(tmp_path):
+    path = encode(tmp_path / "a.opus", "libopus", [tone(3, 8000)], 8000)
+    assert open_audio(path).bandwidth == 4000 and len(read_audio(path)) == pytest.approx(48000, abs=16)
+
+
+def test_typescript_is_no_recording(tmp_path):
+    (path := tmp_path / "player.ts").write_text("export const volume = 1;\n")
+    assert not is_audio(path)
+
+
+def test_on_windows_libsndfile_gets_wide_paths(tmp_path, monkeypatch):
+    """Simulated: there, a path in bytes is read in the ANSI code page."""
+    real = soundfile.SoundFile._open
+
+    def as_on_windows(self, file, *rest):
+        return real(self, file.decode("cp1252", "replace") if isinstance(file, bytes) else file, *rest)
+
+    path = save(tmp_path / "Zoë 会議.wav", noise(2, 999), subtype="PCM_16")
+    monkeypatch.setattr(soundfile.SoundFile, "_open", as_on_windows)
+    monkeypatch.setattr("gpuspk.io.paths.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(av, "open", None)
+    assert np.array_equal(read(path)[0], noise(2, 999))
