@@ -15,6 +15,7 @@ from gpuspk.io.timeline import Timeline as Timeline
 from gpuspk.io.timeline import Turn as Turn
 from gpuspk.models.gmm.gaussian_mixture import GaussianMixture as GaussianMixture
 from gpuspk.ops.mfcc import mfcc as mfcc
+from gpuspk.pipelines.embed import embed as embed
 from gpuspk.pipelines.enroll.people import enroll as enroll
 from gpuspk.pipelines.enroll.people import enroll_samples as enroll_samples
 from gpuspk.pipelines.identify import decide as decide
@@ -23,6 +24,7 @@ from gpuspk.pipelines.identify import identify as identify
 from gpuspk.pipelines.identify import identify_many as identify_many
 from gpuspk.pipelines.online import Decision as Decision
 from gpuspk.pipelines.online import Listener as Listener
+from gpuspk.pipelines.own_stages import with_stages as with_stages
 from gpuspk.pipelines.score.errors import score as score
 from gpuspk.pipelines.sweep.search import sweep as sweep
 from gpuspk.pipelines.track.locate import locate as locate

@@ -16,13 +16,20 @@ Sounds = str | PathLike | Pair | Iterable[str | PathLike | Pair]
 
 def path_list(paths: Paths) -> list[Path]:
     """One path or several. Taken letter by letter, "/data" would begin with the whole file system."""
-    return [Path(paths)] if isinstance(paths, str | PathLike) else [*map(Path, paths)]
+    sounds = sound_list(paths)
+    if len(files := [sound for sound in sounds if isinstance(sound, Path)]) < len(sounds):
+        raise UserError("This call needs files. For (samples, rate), use `identify` and then `write_results`.")
+    return files
 
 
 def sound_list(sounds: Sounds) -> list[Sound]:
     """One path or `(samples, rate)`, or several."""
-    alone = isinstance(sounds, str | PathLike) or _is_array(sounds) or _is_pair(sounds)
-    return [*map(as_sound, [sounds] if alone else sounds)]  # type: ignore[arg-type]
+    return [*map(as_sound, [sounds] if is_one_sound(sounds) else sounds)]  # type: ignore[arg-type]
+
+
+def is_one_sound(given: Any) -> bool:
+    """Samples that lack their rate count too, so that they are refused as a whole."""
+    return isinstance(given, str | PathLike) or _is_array(given) or _is_pair(given)
 
 
 def as_sound(given: Any) -> Sound:

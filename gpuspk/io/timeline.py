@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from gpuspk.io import timeline_views as views
 
 if TYPE_CHECKING:
     from gpuspk.io.meeting.tracks import Tracks
@@ -41,6 +43,22 @@ class Timeline:
         for turn in self.turns:
             seconds[turn.speaker] += turn.end - turn.start
         return dict(sorted(seconds.items(), key=lambda item: -item[1]))
+
+    def to_annotation(self) -> Any:
+        """The turns as a `pyannote.core.Annotation`."""
+        return views.annotation(self.turns, self.name)
+
+    def to_dataframe(self) -> Any:
+        """The turns as a `pandas.DataFrame`, with a column for each field of `Turn`."""
+        return views.table(self.turns, Turn)
+
+    def _repr_svg_(self) -> str:
+        """How Jupyter draws it."""
+        return views.drawing(self.turns, [*self.talk_time()], self.duration, self.name)
+
+    def _repr_html_(self) -> str:
+        """Notebooks prefer this, in which the drawing takes the colours of their theme."""
+        return self._repr_svg_()
 
     def renamed(self, names: Mapping[str, str]) -> "Timeline":
         """The same result, with each old name in `names` replaced by its new one."""

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from os import PathLike
 from typing import Any
 
 from gpuspk.errors import UserError, attempt, only
-from gpuspk.io.audio.memory import is_samples
-from gpuspk.io.bank import Bank
+from gpuspk.io.arguments import as_sound, is_one_sound
+from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.sources import Given, Recording, Source, resolve_source
 from gpuspk.io.timeline import Timeline
 from gpuspk.models.pretrained import settled
@@ -19,7 +18,6 @@ from gpuspk.pipelines.mono.gather import gather_many
 from gpuspk.pipelines.online import listen
 from gpuspk.settings import DEFAULTS, Settings
 
-GivenBank = Bank | str | PathLike
 Names = Sequence[str] | None
 Progress = Callable[[float], object]
 
@@ -59,8 +57,8 @@ def identify_many(
         tell(timeline.duration)
         return timeline
 
-    many: Any = [paths] if isinstance(paths, str | PathLike | Source) or is_samples(paths) else paths
-    sources = (attempt(partial(resolve_source, channels=settings.channels), path) for path in many)
+    many: Any = [paths] if isinstance(paths, Source) or is_one_sound(paths) else paths
+    sources = (attempt(partial(_source, settings), path) for path in many)
     for batched, run in groupby(sources, is_batched):
         if batched:
             recordings = (source for source in run if isinstance(source, Recording))
@@ -72,7 +70,7 @@ def identify_many(
 
 def gather(bank: GivenBank, path: Given, settings: Settings = DEFAULTS, attendees: Names = None) -> Evidence:
     """The costly half of `identify`."""
-    bank, source = open_bank(bank), resolve_source(path, settings.channels)
+    bank, source = open_bank(bank), _source(settings, path)
     speakers = bank.select(source.attendees if attendees is None else attendees)
     return choose_method(source, settings).gather(bank, source, speakers, settings)
 
@@ -82,8 +80,8 @@ def decide(evidence: Evidence, settings: Settings = DEFAULTS) -> Timeline:
     return _noted(replace(method_of(evidence).decide(evidence, settings), models=evidence.models))
 
 
-def open_bank(bank: GivenBank) -> Bank:
-    return bank if isinstance(bank, Bank) else Bank(bank)
+def _source(settings: Settings, given: Given) -> Source:
+    return resolve_source(given if isinstance(given, Source) else as_sound(given), settings.channels)
 
 
 def _noted(timeline: Timeline) -> Timeline:

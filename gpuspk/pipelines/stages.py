@@ -20,12 +20,12 @@ from gpuspk.models.speaker.scoring import Scoring
 from gpuspk.settings import Settings
 from gpuspk.settings.voice import VoiceSettings
 
-# By their names in settings and results. Each class is made from a device.
-SEGMENTERS = {
+# By their names in settings and results. Each is the home of a class that is made from a device, or a stage itself.
+SEGMENTERS: dict[str, Any] = {
     "builtin": "gpuspk.models.segmentation.builtin:BuiltinSegmenter",
     "segmentation-3.0": "gpuspk.models.segmentation.powerset:PowersetSegmenter",
 }
-EMBEDDERS = {
+EMBEDDERS: dict[str, Any] = {
     "builtin": "gpuspk.models.speaker.builtin:BuiltinEmbedder",
     "campplus": "gpuspk.models.speaker.pretrained:CamPlusPlusEmbedder",
 }
@@ -64,12 +64,12 @@ def check_stages(voice: VoiceSettings) -> None:
         load_mixture(voice.background)
 
 
-def _home(stage: str, name: str, kinds: Mapping[str, str]) -> str:
+def _home(stage: str, name: str, kinds: Mapping[str, Any]) -> Any:
     if name not in kinds:
         raise UserError(f"voice.{stage}={name} is no {stage} of gpuspk. {suggestion(name, kinds)}")
     return kinds[name]
 
 
 @cache
-def _load(home: str, device: torch.device) -> Any:
-    return resolve_name(home)(device)
+def _load(home: Any, device: torch.device) -> Any:
+    return resolve_name(home)(device) if isinstance(home, str) else home

@@ -12,7 +12,9 @@ from torch import Tensor
 
 from gpuspk.constants import RATE
 from gpuspk.errors import UserError
+from gpuspk.io.arguments import Sound
 from gpuspk.io.audio import open_audio
+from gpuspk.io.audio.memory import NAME
 from gpuspk.io.bank import Bank
 from gpuspk.io.enrolment import find_enrolments, find_photo
 from gpuspk.io.labels.references import Reference, file_id, load_references, match_references
@@ -40,12 +42,17 @@ class NewClip(NamedTuple):
     photo: Path | bytes | None = None
 
 
-def read_clip(path: Path) -> Tensor:
+def called(sound: Sound) -> Path:
+    """For messages, and as the origin of a clip."""
+    return sound if isinstance(sound, Path) else NAME
+
+
+def read_clip(sound: Sound) -> Tensor:
     """A whole recording (samples)."""
-    if is_meeting(path):
+    if is_meeting(path := called(sound)):
         raise UserError(f"{path} is a meeting file. To enrol from it, give its labels with --rttm.")
     blocks = []
-    for block in (audio := open_audio(path)).mono_blocks(60):
+    for block in (audio := open_audio(sound)).mono_blocks(60):
         blocks.append(block)
         if max(audio.seconds / 60, len(blocks)) > LONGEST_MINUTES:
             raise UserError(
@@ -56,20 +63,25 @@ def read_clip(path: Path) -> Tensor:
     return torch.cat(blocks)
 
 
-def plain_clips(paths: Sequence[Path], name: str | None) -> list[NewClip]:
+def plain_clips(paths: Sequence[Sound], name: str | None) -> list[NewClip]:
     """Each file, and each file or subfolder of a folder, is one person, unless `name` says that all are."""
     clips = []
     for path in paths:
+        if not isinstance(path, Path):
+            if name is None:
+                raise UserError("Samples have no file name to be called by. Give `name`, or a dict of names and audio.")
+            clips.append(NewClip(name, str(NAME), partial(read_clip, path)))
+            continue
         found = [(e.name, e.audio, e.photo) for e in find_enrolments(path)] if path.is_dir() else []
         for own, files, photo in found or [(path.stem, (path,), None)]:
             photo = find_photo(path) if name is not None or not found else photo
-            called = own if name is None else name
-            clips += [NewClip(called, str(file), partial(read_clip, file), photo) for file in files]
+            person = own if name is None else name
+            clips += [NewClip(person, str(file), partial(read_clip, file), photo) for file in files]
     return clips
 
 
 def labelled_clips(
-    bank: Bank, paths: Sequence[Path], labels: Path, voice: str | None, name: str | None
+    bank: Bank, paths: Sequence[Sound], labels: Path, voice: str | None, name: str | None
 ) -> list[NewClip]:
     """The solo speech of every named speaker, or only of `voice`, who is then called `name`."""
     if name is not None and voice is None:
@@ -80,13 +92,13 @@ def labelled_clips(
     if voice and is_unknown(voice) and len(recordings) > 1:
         raise UserError(f"{voice} is another person in each recording. Give one recording at a time.")
     clips, seen = [], set()
-    for source, turns in _labelled(recordings, labels, asked=set(paths)):
+    for source, turns in _labelled(recordings, labels, asked={*map(called, paths)}):
         seen |= (speakers := {turn.speaker for turn in turns})
         wanted = [s for s in sorted(speakers) if (name_key(s) == name_key(voice) if voice else not is_unknown(s))]
         for label, samples in zip(wanted, _cut(source, [solo_spans(turns, label) for label in wanted]), strict=True):
-            called = name if name is not None else known.name if (known := bank.find(label)) else label
+            person = name if name is not None else known.name if (known := bank.find(label)) else label
             if len(samples):
-                clips.append(NewClip(called, f"{source.path} ({label})", samples.contiguous))
+                clips.append(NewClip(person, f"{source.path} ({label})", samples.contiguous))
     if not clips:
         hint = suggestion(voice, seen) if voice else "Name an unknown voice with --voice and --name."
         raise UserError(f"{labels} has no solo speech of {voice or 'a named speaker'} within the audio. {hint}")
@@ -123,8 +135,12 @@ def solo_spans(turns: Sequence[Turn], speaker: str) -> list[tuple[float, float]]
     return sorted(kept)
 
 
-def _recordings(paths: Sequence[Path]) -> list[tuple[Source, str]]:
-    """Each recording among `paths` or in their trees, with the key by which its labels are found."""
+def _recordings(sounds: Sequence[Sound]) -> list[tuple[Source, str]]:
+    """Each recording among `sounds` or in their trees, with the key by which its labels are found."""
+    if len(paths := [sound for sound in sounds if isinstance(sound, Path)]) < len(sounds):
+        if len(sounds) > 1:
+            raise UserError("Samples have no file id by which to find their labels. Give one recording at a time.")
+        return [(resolve_source(sounds[0]), "")]
     found = ((file, resolve_source(file.path)) for file in find_files(paths, is_audio))
     recordings = {file.path: (source, file.key(source.name)) for file, source in found}
     if not recordings:
@@ -151,6 +167,10 @@ def _labelled(
     names = {file: file_id(file.path.stem.removesuffix(".transcript")) for file in captioned}
     captions = {file.key(name): Reference(name, file.path, ()) for file, name in names.items()}
     references = {} if captioned and captioned == files else load_references(labels, with_uem=False)
+    if not recordings[0][1]:  # samples, which take the labels of whatever one recording there is
+        if len(references) != 1 or captions:
+            raise UserError(f"Samples have no file id, so {labels} must be the labels of one recording.")
+        recordings = [(recordings[0][0], *references)]
     keys = [key for _, key in recordings]
     matched = match_references(captions, keys) | match_references(references, keys)
     for source, key in recordings:

@@ -1,9 +1,10 @@
 """Enrol people: check what was heard of each, keep it in the bank, and embed their voices."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,15 +12,17 @@ from torch import Tensor
 from gpuspk.constants import RATE
 from gpuspk.device import ahead, resolve_device
 from gpuspk.errors import UserError
-from gpuspk.io.arguments import Paths, path_list
+from gpuspk.io.arguments import Pair, Sounds, as_sound, sound_list
+from gpuspk.io.audio import read_audio
 from gpuspk.io.bank import Bank
+from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.bank.photos import small_photo
 from gpuspk.io.names import clean_name, name_key
 from gpuspk.io.timeline import Timeline
 from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.speaker.embedder import Embedder
 from gpuspk.models.speaker.scoring import Voices
-from gpuspk.pipelines.enroll.clips import NewClip, labelled_clips, plain_clips, read_clip, voice_clip
+from gpuspk.pipelines.enroll.clips import NewClip, called, labelled_clips, plain_clips, read_clip, voice_clip
 from gpuspk.pipelines.enroll.voices import enrolled_voices, segment_voices, speech_of, speech_segments
 from gpuspk.pipelines.stages import load_embedder
 from gpuspk.settings import DEFAULTS, Settings
@@ -42,11 +45,11 @@ class Enrolled:
 
 
 def enroll(
-    bank: Bank,
-    paths: Paths,
+    bank: GivenBank,
+    paths: Sounds | Mapping[str, Sounds],
     name: str | None = None,
     photo: str | PathLike | None = None,
-    noise: str | PathLike | None = None,
+    noise: str | PathLike | Pair | None = None,
     labels: str | PathLike | None = None,
     voice: str | None = None,
     settings: Settings = DEFAULTS,
@@ -54,6 +57,8 @@ def enroll(
     """Enrol from recordings or folders of them. If anything is refused, the bank stays as it was.
 
     Args:
+        bank: or its path, where one is made if there is none.
+        paths: also `(samples, rate)`, or a dict that gives each person's audio under their name.
         name: of the one person in all the recordings; else each file or subfolder is a person, named after it.
         noise: a recording of the room with nobody talking, which `method=paper` uses.
         labels: an RTTM or WebVTT file, or a folder of them, that says who talks when in the recordings.
@@ -61,31 +66,39 @@ def enroll(
     """
     if voice and not labels:
         raise UserError("--voice picks a label from a recording's labels. Give these with --rttm.")
-    files = path_list(paths)
-    given = labelled_clips(bank, files, Path(labels), voice, name) if labels else plain_clips(files, name)
-    if photo and name and not files:
+    bank = open_bank(bank, create=True)
+    if not isinstance(paths, Mapping):
+        files = sound_list(paths)
+        given = labelled_clips(bank, files, Path(labels), voice, name) if labels else plain_clips(files, name)
+    elif labels or name is not None:
+        raise UserError("The dict gives the names. Leave out `name` and `labels`.")
+    else:
+        given = [clip for person, own in paths.items() for clip in plain_clips(sound_list(own), person)]
+    if photo and name and not given:
         bank.add(name, [], Path(photo))
     elif photo and len({clip.name for clip in given}) != 1:
         raise UserError("--photo is of one person. Give --name, or put each photo beside that person's audio.")
     if photo:
         given = [clip._replace(photo=small_photo(Path(photo))) for clip in given]
-    room = read_clip(Path(noise)) if noise else None
+    room = None if noise is None else read_clip(as_sound(noise))
     enrolled = _enroll(bank, given, settings, labelled=bool(labels))
     if room is not None:
-        bank.add_noise(room, str(noise))
+        bank.add_noise(room, str(called(as_sound(noise))))
     return enrolled
 
 
 def enroll_samples(
-    bank: Bank,
+    bank: GivenBank,
     name: str,
-    samples: Tensor,
-    origin: str,
+    samples: Any,
+    origin: str = "audio",
     photo: Path | bytes | None = None,
     settings: Settings = DEFAULTS,
 ) -> Enrolled:
-    """Enrol one person from 16 kHz samples (n). `origin` says where they came from."""
-    return _enroll(bank, [NewClip(name, origin, lambda: samples, photo)], settings)[0]
+    """Enrol one person from samples at 16 kHz, or from `(samples, rate)`. `origin` says where they came from."""
+    sound = as_sound((samples, RATE) if hasattr(samples, "ndim") else samples)
+    clip = NewClip(name, origin, lambda: read_audio(sound), photo)
+    return _enroll(open_bank(bank, create=True), [clip], settings)[0]
 
 
 def enroll_voice(bank: Bank, timeline: Timeline, voice: str, name: str, settings: Settings = DEFAULTS) -> Enrolled:

@@ -16,8 +16,9 @@ from torch import Tensor
 
 from gpuspk.constants import UNKNOWN
 from gpuspk.errors import UserError
-from gpuspk.io.arguments import Paths, path_list
+from gpuspk.io.arguments import Pair, Paths, as_sound, path_list
 from gpuspk.io.bank import Bank
+from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.inputs import find_inputs
 from gpuspk.io.labels.references import Reference, load_references, match_references
 from gpuspk.io.meeting.load import Meeting
@@ -39,7 +40,7 @@ from gpuspk.settings import DECISION_SIDE, DEFAULTS, EVIDENCE_SIDE, Settings
 
 log = logging.getLogger(__name__)
 
-Inputs = Paths | Mapping[str, Path]
+Inputs = Paths | Mapping[str, str | PathLike | Pair]
 Labelled = tuple[Source, Reference]
 
 
@@ -75,7 +76,7 @@ class Sweep:
 
 
 def sweep(
-    bank: Bank,
+    bank: GivenBank,
     inputs: Inputs,
     reference: str | PathLike,
     out_dir: str | PathLike,
@@ -89,11 +90,11 @@ def sweep(
     """Run `settings.sweep`, and write `trials.csv`, `best.yaml` and `summary.json` into `out_dir`.
 
     Args:
-        inputs: recordings, meeting files and folders of them; or files by their names in the reference.
+        inputs: recordings, meeting files and folders of them; or a dict of paths or `(samples, rate)` by file id.
         reference, uem, collar, skip_overlap: as for `score`.
         mapper: like `map`, which is called with one item for each recording.
     """
-    labelled = find_labels(inputs, Path(reference), Path(uem) if uem else None)
+    bank, labelled = open_bank(bank), find_labels(inputs, Path(reference), Path(uem) if uem else None, settings)
     sources, references = zip(*labelled.values(), strict=True)
     scored_spans(references[0], collar, skip_overlap)  # refuses a bad collar before the work
     trials, metric = _plan(sources, settings), _metric(labelled.values(), settings)
@@ -157,12 +158,14 @@ def count_recording(
     return count_trials(evidence, Tally(evidence, labelled[1], collar, skip_overlap), trials, settings)
 
 
-def find_labels(inputs: Inputs, reference: Path, uem: Path | None = None) -> dict[str, Labelled]:
+def find_labels(
+    inputs: Inputs, reference: Path, uem: Path | None = None, settings: Settings = DEFAULTS
+) -> dict[str, Labelled]:
     """The inputs that have a reference, by their keys. The others are left out, with a warning."""
     if isinstance(inputs, Mapping):
-        named = {name: resolve_source(path) for name, path in inputs.items()}
+        named = {name: resolve_source(as_sound(path), settings.channels) for name, path in inputs.items()}
     else:
-        named = {item.key: item.readable() for item in find_inputs(path_list(inputs))}
+        named = {item.key: item.readable() for item in find_inputs(path_list(inputs), settings.channels)}
     references = load_references(reference, uem)
     labelled = {name: (named[name], found) for name, found in match_references(references, named).items()}
     if not labelled:

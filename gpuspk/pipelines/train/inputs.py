@@ -1,6 +1,5 @@
 """What `train` was given, as parts that can each be turned into frames by any process."""
 
-import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,6 +18,8 @@ from gpuspk.io.arguments import Sound, Sounds, sound_list, without_specifier
 from gpuspk.io.audio import open_audio
 from gpuspk.io.corpora import htk, kaldi
 from gpuspk.io.paths import file_size, files_under, is_audio
+from gpuspk.io.source_stamp import source_stamp
+from gpuspk.io.sources import Recording, resolve_source
 from gpuspk.io.stamps import file_stamp
 from gpuspk.models.gmm.em import check_values
 from gpuspk.models.segmentation.vad import CLEAR_SPEECH, HOP
@@ -42,12 +43,8 @@ class Speech:
         return str(self.sound) if isinstance(self.sound, Path) else "The audio"
 
     def stamp(self) -> object:
-        if isinstance(self.sound, Path):
-            return file_stamp(self.sound), self.spans, self.channel, FEATURES
-        digest = hashlib.sha256()
-        for block in open_audio(self.sound).mono_blocks(60):
-            digest.update(block.numpy().data)
-        return digest.hexdigest(), FEATURES
+        source = Recording(self.sound) if isinstance(self.sound, Path) else resolve_source(self.sound)
+        return source_stamp(source), self.spans, self.channel, FEATURES
 
     def frames(self, dims: int, settings: Settings) -> Iterator[Tensor]:
         """Those of its speech, as the default method hears them."""
