@@ -12,6 +12,7 @@ from gpuspk.settings.paper import PaperDecision, PaperSettings
 from gpuspk.settings.spatial import ActivityDecision, SpatialSettings
 from gpuspk.settings.sweep import SweepSettings
 from gpuspk.settings.tracker import TrackerSettings
+from gpuspk.settings.verify import VerifySettings
 from gpuspk.settings.voice import NamingDecision, VoiceSettings
 
 METHODS = ("default", "paper")
@@ -53,6 +54,7 @@ class Settings:
     activity: ActivityDecision = field(default_factory=ActivityDecision)
 
     sweep: SweepSettings = field(default_factory=SweepSettings)
+    verify: VerifySettings = field(default_factory=VerifySettings)
     live: LiveSettings = field(default_factory=LiveSettings)
     executor: ExecutorSettings = field(default_factory=ExecutorSettings)
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, one_hot, pad
 
 from gpuspk.models.calibration import EmbedderCalibration, backend_file, load_calibration, weighted
+from gpuspk.ops.pairs import paired_products
 from gpuspk.ops.tiles import product
 
 NEAREST = 30  # voices of the cohort by which a score is normalised
@@ -71,21 +72,23 @@ class Scoring:
         cohort = load_file(path).get("cohort") if (path := backend_file(name)).exists() else None
         return cls(load_calibration(EmbedderCalibration, name), cohort if cohort is None else cohort.to(device).float())
 
-    def match_terms(self, heard: Voices, known: Voices) -> Tensor:
+    def match_terms(self, heard: Voices, known: Voices, pairs: tuple[Tensor, Tensor] | None = None) -> Tensor:
         """(heard, known, 4): the cosine, how well the two match the cohort, the product of their reliabilities, and 1.
 
         With the second, this is adaptive s-norm (Matějka and others, Interspeech 2017) without its division. The third
-        is a quality measure (Mandasari and others, 2013).
+        is a quality measure (Mandasari and others, 2013). With `pairs` of places in each side, it is (pairs, 4).
         """
         first, second = self._balanced(heard), self._balanced(known)
-        common = (self._commonness(first)[:, None] + self._commonness(second)) / 2
+        cosines = paired_products(first, second, *pairs) if pairs else product(first, second.T)
+        rows, columns = pairs or ((slice(None), None), slice(None))
+        common = (self._commonness(first)[rows] + self._commonness(second)[columns]) / 2
         least, settled = self.calibration.least, self.calibration.settled  # nothing shorter was calibrated on
         sure = [reliability(side.seconds.clamp_min(least), settled) for side in (heard, known)]
-        return torch.stack([product(first, second.T), common, sure[0][:, None] * sure[1], torch.ones_like(common)], -1)
+        return torch.stack([cosines, common, sure[0][rows] * sure[1][columns], torch.ones_like(common)], -1)
 
-    def match_odds(self, heard: Voices, known: Voices) -> Tensor:
+    def match_odds(self, heard: Voices, known: Voices, pairs: tuple[Tensor, Tensor] | None = None) -> Tensor:
         """(heard, known): the log-likelihood ratio of one person to two, whatever the day, room and microphone."""
-        return weighted(self.match_terms(heard, known), self.calibration.match)
+        return weighted(self.match_terms(heard, known, pairs), self.calibration.match)
 
     def identity(self, heard: Voices, known: Voices) -> Tensor:
         """(heard, known): log-odds that a voice is this enrolled person rather than a stranger."""

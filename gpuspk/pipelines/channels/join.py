@@ -13,6 +13,7 @@ from gpuspk.ops.sliding import moving_max
 from gpuspk.pipelines.channels.streams import Separation
 
 REACH = 3  # frames from the segmenter's speech within which a channel's own sound is speech too
+DOUBT = 2.0  # log-odds: with the silence cut out, a noise lies next to speech and is taken for it more readily
 
 
 def join_channels(
@@ -43,7 +44,7 @@ def join_channels(
 
 def _on_the_clock(found: Diarization, separation: Separation, channel: int) -> Diarization:
     """The levels tell exactly when a channel has sound, and the segmenter whether that is speech."""
-    own, taken = (frames[:, channel].to(found.speech.device) for frames in (separation.own, separation.taken))
+    own, taken = (frames[channel].to(found.speech.device) for frames in (separation.own, separation.taken))
     index = (taken.cumsum(0) - 1)[nearest(taken)].clamp_min(0)
-    speech = torch.stack([moving_max(found.speech[:, 0], REACH), found.speech[:, 1]], 1)[index]
+    speech = torch.stack([moving_max(found.speech[:, 0], REACH), found.speech[:, 1]], 1)[index] - DOUBT
     return Diarization(speech.where(own[:, None], SILENT), found.talkers[index], found.certainty[index], found.voices)

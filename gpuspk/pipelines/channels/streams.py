@@ -12,14 +12,14 @@ from gpuspk.io.audio import Audio
 from gpuspk.io.audio.cleaning import mix_down
 from gpuspk.io.names import clean_name
 from gpuspk.io.sources import Recording
-from gpuspk.models.segmentation.crosstalk import DISTINCT, ISOLATED, Crosstalk, frame_levels
+from gpuspk.models.segmentation.crosstalk import DISTINCT, ISOLATED, Crosstalk, band_powers
 from gpuspk.models.segmentation.segmenter import STEP
 from gpuspk.ops.decode import bridge
 from gpuspk.ops.sliding import moving_max, moving_mean
 from gpuspk.settings.channels import AUTO, MIX, SEPARATE, ChannelSettings
 
 PAUSE, MARGIN = 6, 1  # frames: of a pause that stays in a channel's stream, and around its own sound
-LEAST = 20  # frames of its own sound, within six seconds, without which a channel that only repeats others is silent
+LEAST, AROUND = 0.2, 60  # a channel that mostly repeats others needs this share of own sound, so many frames each way
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ class Separation:
 
     channels: tuple[int, ...]  # their numbers in the file
     names: tuple[str, ...]  # who talks on each, or ""
-    own: Tensor  # (frames, channels): where each has sound of its own
-    taken: Tensor  # (frames, channels): the frames that make its stream
+    own: Tensor  # (channels, frames): where each has sound of its own
+    taken: Tensor  # (channels, frames): the frames that make its stream
     samples: int
 
 
@@ -42,7 +42,8 @@ class Streams:
         self._names = _names(recording, self.audio, settings)
         self._mode = SEPARATE if settings.mode == AUTO and recording.listed else settings.mode
         self._mode = self._mode if self.audio.channels > 1 or any(self._names) else MIX
-        self._levels: list[Tensor] = []
+        self._powers: list[Tensor] = []
+        self._blocks: Iterator[Tensor] = iter(())
         self._samples = 0
         self.separation: Separation | None = None
 
@@ -55,25 +56,25 @@ class Streams:
 
     def is_separate(self) -> bool:
         """By the settings, or else by what `mixed` has given so far."""
-        if self._mode == MIX or not self._levels:
+        if self._mode == MIX or not self._powers:
             return False
-        crosstalk = Crosstalk(torch.cat(self._levels))
+        crosstalk = Crosstalk(torch.cat(self._powers, 2))
         return self._mode == SEPARATE or crosstalk.is_separate or (any(self._names) and len(crosstalk.live) < 2)
 
     def separate(self, seconds: float) -> Iterator[list[Tensor]]:
         """Measure the rest, and begin again: a block of each channel at a time, with its own sound only."""
         for _ in self._blocks:
             pass
-        crosstalk = Crosstalk(torch.cat(self._levels), DISTINCT if self._mode == SEPARATE else ISOLATED)
-        own, rest = crosstalk.own_frames(), crosstalk.ranking[1]
-        for channel in rest:
-            own[:, channel] &= moving_max(moving_mean(own[:, channel].float(), 60), 60) >= LEAST / 121
-        talk = bridge(own.T, torch.zeros(len(own)), PAUSE)
-        taken = torch.stack([moving_max(frames.float(), MARGIN) > 0 for frames in talk], 1)
+        crosstalk = Crosstalk(torch.cat(self._powers, 2), DISTINCT if self._mode == SEPARATE else ISOLATED)
+        own = crosstalk.own_frames()
+        for channel in crosstalk.ranking[1]:
+            own[channel] &= moving_max(moving_mean(own[channel].float(), AROUND), AROUND) >= LEAST
+        talk = bridge(own, torch.zeros(own.shape[1]), PAUSE)
+        taken = torch.stack([moving_max(frames.float(), MARGIN) > 0 for frames in talk])
         self.separation = Separation(self._channels, self._names, own, taken, self._samples)
-        for block, chosen in zip(self.audio.blocks(seconds), taken.split(len(self._levels[0])), strict=True):
+        for block, chosen in zip(self.audio.blocks(seconds), taken.split(self._powers[0].shape[2], 1), strict=True):
             frames = pad(block, (0, -block.shape[1] % STEP)).unflatten(1, (-1, STEP))
-            yield [channel[kept].flatten() for channel, kept in zip(frames, chosen.T, strict=True)]
+            yield [channel[kept].flatten() for channel, kept in zip(frames, chosen, strict=True)]
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -81,14 +82,14 @@ class Streams:
         chosen = []
         if self._mode == AUTO and self.separation:
             chosen = [f"Its {self.audio.channels} channels carry different people, and were kept separate."]
-        elif self._mode == AUTO and self._levels:
+        elif self._mode == AUTO and self._powers:
             unused = ", so their names were not used (`--channels separate` insists)" * any(self._names)
             chosen = [f"Its {self.audio.channels} channels do not carry different people, and were mixed{unused}."]
         return (*self.audio.notes, *chosen)
 
     def _measured(self, blocks: Iterable[Tensor]) -> Iterator[Tensor]:
         for block in blocks:
-            self._levels.append(frame_levels(block))
+            self._powers.append(band_powers(block))
             self._samples += block.shape[1]
             yield block
 
