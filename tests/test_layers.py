@@ -60,7 +60,7 @@ def graph():
 
 def test_no_module_imports_from_a_later_layer(graph):
     pairs = [(module, target) for module, targets in graph.items() for target in targets if module != "gpuspk"]
-    assert ("gpuspk.pipelines.identify", "gpuspk.io.bank") in pairs
+    assert ("gpuspk.pipelines.identify", "gpuspk.io.sources") in pairs
     assert [pair for pair in pairs if RANK[pair[1].split(".")[1]] > RANK[pair[0].split(".")[1]]] == []
 
 
