@@ -26,7 +26,7 @@ lint: .venv/.test
 	$(BIN)/mypy
 
 # The peers run at their best: nothing pins their BLAS to an older processor.
-bench: .venv/.bench .venv/.torchgmm $(FETCHED) $(SCENES)/array-open/meeting.yaml $(MEETINGS)/mono/lecture.wav
+bench: .venv/.bench .venv/.torchgmm $(FETCHED) $(SCENES)/array-open/meeting.yaml $(MEETINGS)/arrays/table-8.yaml
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE GPUSPK_SCENES=$(SCENES) GPUSPK_MEETINGS=$(MEETINGS) \
 		$(BIN)/pytest tests/benchmarks $(ARGS)
 
@@ -36,8 +36,8 @@ wheel-check:
 $(SCENES)/array-open/meeting.yaml: | .venv/.bench
 	$(BIN)/python $(SHARED)/tools/make_scenes.py $(SCENES) --seed 201
 
-$(MEETINGS)/mono/lecture.wav: | .venv/.bench
-	$(BIN)/python $(SHARED)/tools/make_meetings.py $(MEETINGS) --seed 201 --only room crowd hybrid noisy lecture
+$(MEETINGS)/arrays/table-8.yaml: | .venv/.bench
+	$(BIN)/python $(SHARED)/tools/make_meetings.py $(MEETINGS) --seed 201
 
 # A .venv of another Python lacks this program, and is made anew.
 INTERPRETER = $(BIN)/$(notdir $(PYTHON))

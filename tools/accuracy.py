@@ -64,6 +64,7 @@ class Measures:
         for found in self.identify(bank, recordings(root)):
             truth = who_talks(load_reference(root / "truth", found.name).turns, frame_total(int(found.duration * RATE)))
             self.turns += [(turn.confidence, is_right(turn, *truth, enrolled)) for turn in found.turns]
+        self.identify(bank, sorted(root.glob("channels/*.wav")))
         for name, row in shared_tool("score_meetings").score(root, self.scratch).items():
             yield from ((f"{name}: {key}", value) for key, value in row.items())
         alone = self.identify(self.bank("empty"), sorted((root / "enrol").iterdir()))
