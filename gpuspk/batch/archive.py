@@ -4,8 +4,9 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from gpuspk.batch.plan import Job, Run
 from gpuspk.batch.records import Record, all_keys, load_record, running
 from gpuspk.batch.refresh import refresh_results
 from gpuspk.batch.summary import reserve_index, write_summary
+from gpuspk.batch.transcripts import Texts, load_whisper
 from gpuspk.batch.worker import fail, work, work_share
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
@@ -23,7 +25,10 @@ from gpuspk.io.bank import Bank
 from gpuspk.io.inputs import Input, find_inputs, take_shard
 from gpuspk.io.meeting.devices import find_device
 from gpuspk.io.sources import Recording
+from gpuspk.io.transcripts.finding import SUFFIXES
+from gpuspk.io.transcripts.readable import WITHOUT_TEXT, check_formats
 from gpuspk.models.pretrained import settled
+from gpuspk.models.recognition.whisper import check_installed
 from gpuspk.pipelines.stages import check_stages
 from gpuspk.report.render import counted, span
 from gpuspk.settings import Settings
@@ -32,6 +37,7 @@ log = logging.getLogger(__name__)
 
 FEW = 10  # up to this many jobs get a line each
 LONG_BYTES = 20_000_000  # the progress within a larger input is shown, and it is a worker's share by itself
+RESULT_SUFFIXES = (".rttm", ".json", ".html", ".csv", ".flac", ".txt", ".md", ".srt", ".vtt", ".edited")
 SHARE_JOBS, LEAST_SHARES = 64, 64  # small files go to workers in groups, if there are enough to keep all busy
 
 
@@ -45,6 +51,7 @@ class Outcome:
     failures: dict[Path, str] = field(default_factory=dict)  # with the cause
     seconds: float = 0.0  # of audio that was identified
     index: Path | None = None  # the index page, unless the folder holds one file's results only
+    passed_over: dict[str, int] = field(default_factory=dict)  # files in folders that were of no use, by extension
 
 
 def identify_archive(
@@ -55,6 +62,9 @@ def identify_archive(
     attendees: Sequence[str] | None = None,
     *,
     transcript: str | PathLike | None = None,
+    transcribe: bool = False,
+    formats: str | Sequence[str] | None = None,
+    split_cues: bool | None = None,
     beams: bool = False,
     shard: str | None = None,
     force: bool = False,
@@ -63,6 +73,7 @@ def identify_archive(
     """Write the results of recordings, meeting files and folders of them under `out`, as `gpuspk identify` does.
 
     A bad input is listed in the outcome, and the rest go on. `progress(amount, note, total)` counts bytes.
+    Where `formats` or `split_cues` is None, each result stays as it was made.
     """
     given, transcript = path_list(paths), Path(transcript) if transcript else None
     settings = settings or Settings()
@@ -70,7 +81,12 @@ def identify_archive(
     check_stages(settings.voice)  # a mistake here would else count against every input
     if settings.channels.array:
         find_device(settings.channels.array)
-    inputs = find_inputs(given, settings.channels)
+    if transcribe:
+        check_installed()
+    chosen = None if formats is None else check_formats(formats)
+    texts = Texts(transcript, settings.transcribe if transcribe else None, chosen, split_cues)
+    passed: list[Path] = []
+    inputs = find_inputs(given, settings.channels, passed)
     if transcript and not transcript.is_dir() and len(inputs) > 1:
         raise UserError(
             f"--transcript {transcript} is one file, but there are {len(inputs)} inputs. "
@@ -78,15 +94,19 @@ def identify_archive(
         )
     if beams and all(isinstance(item.source, Recording) for item in inputs):
         raise UserError("--beams needs --array or a meeting file, to know the microphones. Give one, or drop it.")
-    run = Run(bank, Path(out), settings, settled(settings), attendees, transcript, beams, force)
+    run = Run(bank, Path(out), settings, settled(settings), attendees, texts, beams, force)
     outcome = Outcome()
-    with running(run.out):
+    with running(run.out), ExitStack() as stack:
+        stack.callback(load_whisper.cache_clear)
         share = inputs if shard is None else take_shard(inputs, shard)
         refused = follow_moves(run.out, inputs)
         keys = {item.key for item in inputs}
         reserve_index(run.out, keys.union(all_keys(run.out)), always=any(path.is_dir() for path in given))
         outcome.failures = {item.path: refused[item.key] for item in share if item.key in refused}
         jobs = _plan_all(run, [item for item in share if item.key not in refused], outcome)
+        outcome.passed_over = _passed_over(run, passed, shard)
+        if transcribe and settings.executor.backend == "local" and any(job.recipe for job in jobs):
+            load_whisper(settings.transcribe.model, settings.transcribe.language, settings.device)  # or fail at once
         meter = _Meter(jobs, progress)
         for job, record in _work_all(run, jobs, meter):
             outcome.seconds += meter.finish(job, record)
@@ -121,8 +141,16 @@ def _plan_all(run: Run, inputs: Sequence[Input], outcome: Outcome) -> list[Job]:
                     outcome.current.append(item.path)
         except (UserError, OSError) as error:
             outcome.failures[item.path] = str(fail(run, item, error).problem)
-    if run.transcript and jobs and not any(job.transcript for job in jobs):
-        log.warning("%s holds no transcript that is named like one of the inputs.", run.transcript)
+    if run.texts.given and jobs and not any(job.transcript for job in jobs):
+        log.warning("%s holds no transcript that is named like one of the inputs.", run.texts.given)
+    run.texts.warn_of_unread()
+    textless = sum(not (job.transcript or job.recipe or job.old.transcribed) for job in jobs)
+    if textless and (lacking := [name for name in run.texts.formats or () if name not in WITHOUT_TEXT]):
+        log.warning(
+            "%s without a transcript, and so without %s. Lay one beside each, or add --transcribe.",
+            counted(textless, "input"),
+            ", ".join(lacking),
+        )
     if outcome.current:
         log.info("Up to date in %s: %s", run.out, counted(len(outcome.current), "input"))
     if kept := outcome.kept:
@@ -135,10 +163,26 @@ def _plan_all(run: Run, inputs: Sequence[Input], outcome: Outcome) -> list[Job]:
     lines = Counter((_action(job), job.item.path if len(jobs) <= FEW else "", job.reason) for job in jobs)
     for (action, path, reason), count in lines.items():
         log.info("%s %s: %s", action, path or counted(count, "input"), reason)
-    return sorted(jobs, key=lambda job: job.listens)
+    return sorted(jobs, key=lambda job: job.passes)
+
+
+def _passed_over(run: Run, files: Sequence[Path], shard: str | None) -> dict[str, int]:
+    """Count them and say so. Transcripts that were looked at, those of other shards, and results are none."""
+    is_output = cache(lambda folder: folder.resolve().is_relative_to(run.out.resolve()))
+    counts = Counter(
+        path.suffix.lower() or "without extension"
+        for path in files
+        if not (path in run.texts.taken or (shard and path.suffix.lower() in SUFFIXES))
+        and not (path.suffix in RESULT_SUFFIXES and is_output(path.parent))
+    )
+    if counts:
+        log.info("Passed over in folders: %s", ", ".join(f"{n:,} {suffix}" for suffix, n in counts.most_common()))
+    return dict(counts)
 
 
 def _action(job: Job) -> str:
+    if job.recipe:
+        return "Identifying and transcribing" if job.listens else "Transcribing"
     return "Identifying" if job.listens else "Naming the voices of" if job.identify else "Rewriting the results of"
 
 
@@ -179,14 +223,14 @@ class _Meter:
 
     def hear(self, seconds: float) -> None:
         job = next(iter(self.left.values()), None)
-        if job and job.size > LONG_BYTES:
+        if job and (job.size > LONG_BYTES or job.recipe):
             self.length = self.length or max(1, job.source.seconds)
-            self.heard = min(self.heard + seconds, self.length)
+            self.heard = min(self.heard + seconds / max(job.passes, 1), self.length)
             self._show(job.size * self.heard / self.length)
 
     def finish(self, job: Job, record: Record) -> float:
         """Count a job, and return the seconds of audio that it identified."""
-        seconds = record.duration if job.listens and record.basis == job.basis else 0.0
+        seconds = record.duration if job.passes and record.basis == job.basis else 0.0
         del self.left[job.item.key]
         self.seconds, self.heard, self.length = self.seconds + seconds, 0.0, 0.0
         self._show(job.size)

@@ -15,14 +15,14 @@ from gpuspk.batch.kept import EVIDENCE
 from gpuspk.batch.outputs import COPIES
 from gpuspk.batch.records import ALWAYS, RECORD, Place, Record, all_records, folder_lock, load_record, save_record
 from gpuspk.batch.search.columns import CUES, TURNS
-from gpuspk.batch.text import TEXT
+from gpuspk.batch.text import TEXT, WORDS
 from gpuspk.errors import UserError
 from gpuspk.io.corrections.file import ENDING
 from gpuspk.io.inputs import BEAMS, Input
 from gpuspk.io.results import is_result, read_timeline
 from gpuspk.io.stamps import content_stamp, file_stamp
 
-STATES = (FOUND, EVIDENCE, TEXT, TURNS, CUES)
+STATES = (FOUND, EVIDENCE, TEXT, WORDS, TURNS, CUES)
 
 
 def follow_moves(out: Path, inputs: Sequence[Input]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The files of one result: write them, sparing any that someone changed, and clear away those that are stale."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -9,17 +10,19 @@ from typing import Any
 from gpuspk.batch.changed import is_changed, seal, set_aside
 from gpuspk.batch.records import ALWAYS, RECORD, Place, Record
 from gpuspk.batch.search.columns import keep_columns
-from gpuspk.batch.text import NAMED, named_transcript
+from gpuspk.batch.text import named_transcript, text_endings, write_texts
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.inputs import BEAMS
 from gpuspk.io.paths import LISTEN_ENDING
 from gpuspk.io.results import FRAMES, TRACKS, read_timeline, table_endings, write_results
 from gpuspk.io.timeline import Timeline
-from gpuspk.io.transcripts.naming import write_transcript
+from gpuspk.io.transcripts.naming import NAMED
 from gpuspk.pipelines.array_beams import beam_stems
 from gpuspk.pipelines.numbering import heirs, spans_by_voice
 from gpuspk.report.page import write_report
+
+log = logging.getLogger(__name__)
 
 Beamer = Callable[[Timeline, Path], list[Path]]  # writes beams into a folder
 WRITING_SECONDS = 60  # within which the outputs of one result are written
@@ -48,8 +51,7 @@ def beams_are_current(place: Place, record: Record) -> bool:
 
 
 def endings_due(record: Record, timeline: Timeline) -> list[str]:
-    named = [NAMED + Path(record.transcript[0]).suffix.lower()] if record.transcript else []
-    return ALWAYS + table_endings(timeline) + named
+    return ALWAYS + table_endings(timeline) + text_endings(record)
 
 
 def with_tracks(place: Place, record: Record, timeline: Timeline) -> Timeline:
@@ -95,13 +97,15 @@ def write_outputs(
 ) -> Record:
     """Write all, delete those on record that are no longer due, and return the record with their seals."""
     written = [] if beamer else _renamed_beams(place, record, timeline)
-    written += write_results(timeline, place.folder, settings)
     try:
         transcript, problem = named_transcript(place, record, timeline), None
     except UserError as error:  # it costs only the text
         transcript, problem = None, str(error)
-    if transcript:
-        written.append(write_transcript(transcript, place.folder, place.name))
+    if notes := [note for note in (transcript.notes if transcript else ()) if note not in timeline.notes]:
+        timeline = replace(timeline, notes=(*timeline.notes, *notes))
+        log.warning("%s", "\n".join(notes))
+    written += write_results(timeline, place.folder, settings)
+    written += write_texts(place, record, timeline, transcript)
     keep_columns(place, timeline, transcript)
     index = place.out / record.index if record.index else None
     try:
@@ -123,7 +127,8 @@ def write_outputs(
             path.unlink()
     seals = {end: seal(path, record.seals.get(end)) for end in endings if (path := place.output(end)).is_file()}
     beamed = record.turns if beamer else record.beamed
-    return replace(record, outputs=endings, seals=seals, text_problem=problem, beamed=beamed)
+    textless = bool(record.transcript and not (transcript and transcript.cues))
+    return replace(record, outputs=endings, seals=seals, text_problem=problem, textless=textless, beamed=beamed)
 
 
 def drop_derived(place: Place, record: Record) -> None:

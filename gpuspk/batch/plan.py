@@ -11,6 +11,7 @@ from gpuspk.batch.kept import evidence_stamp
 from gpuspk.batch.outputs import beams_are_current, missing_outputs
 from gpuspk.batch.publish import shown_people, why_outdated
 from gpuspk.batch.records import ALWAYS, Place, Record, index_mark
+from gpuspk.batch.transcripts import Texts
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.inputs import BEAMS, Input
@@ -18,7 +19,6 @@ from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.results import TRACKS, check_result_path, is_result
 from gpuspk.io.sources import Source
 from gpuspk.io.stamps import code_stamp, file_stamp, settings_stamp, settings_tree
-from gpuspk.io.transcripts.naming import SUFFIXES, find_transcript
 from gpuspk.models.pretrained import BUILTIN, model_names, wanted_models
 from gpuspk.settings import DECISION_SIDE, EVIDENCE_SIDE, Settings
 
@@ -41,10 +41,9 @@ class Run:
     settings: Settings  # as given
     settled: Settings  # to identify with: `models=auto` is decided once, for every input and every worker
     attendees: Sequence[str] | None = None
-    transcript: Path | None = None  # a file, or a folder to look in
+    texts: Texts = field(default_factory=Texts)
     beams: bool = False
     force: bool = False
-    has_transcripts: dict[Path, bool] = field(default_factory=dict)  # by folder, as far as looked at
 
     @cached_property
     def models(self) -> dict[str, str]:
@@ -91,15 +90,21 @@ class Job:
     transcript: list[Any] | None  # the stamp of its transcript
     beams: bool  # asked for, or written before and still there
     kept: bool = False  # its evidence holds, so identifying it reads no audio
+    recipe: dict[str, Any] | None = None  # how to transcribe it, if that is due
 
     @property
     def listens(self) -> bool:
         return self.identify and not self.kept
 
     @property
+    def passes(self) -> int:
+        """How often its audio is read."""
+        return self.listens + bool(self.recipe)
+
+    @property
     def size(self) -> int:
         """Bytes to read, as a measure of the work."""
-        return 10_000 + self.listens * sum(size for _, size, _ in self.basis["input"])
+        return 10_000 + self.passes * sum(size for _, size, _ in self.basis["input"])
 
 
 def plan(run: Run, item: Input, old: Record, models: dict[str, str]) -> Job | None:
@@ -113,12 +118,13 @@ def plan(run: Run, item: Input, old: Record, models: dict[str, str]) -> Job | No
         **run.basis,
         "models": models,
     }
-    place, transcript = run.place(item), _transcript(run, item, old)
+    place, transcript = run.place(item), run.texts.transcript(item, old)
+    recipe = None if transcript else run.texts.recipe(place, old, basis, run.force)
     beams = isinstance(source, Meeting) and (run.beams or (BEAMS in old.outputs and run.output(item, BEAMS).is_dir()))
 
     def job(reason: str, identify: bool = True) -> Job:
         kept = not run.force and old.evidence == evidence_stamp(basis)
-        return Job(item, source, reason, identify, old, basis, transcript, beams, kept)
+        return Job(item, source, reason, identify, old, basis, transcript, beams, kept, recipe)
 
     if old.basis is None:
         return job("it was left unfinished" if old.outputs else "it failed before" if old.problem else "it is new")
@@ -136,6 +142,10 @@ def plan(run: Run, item: Input, old: Record, models: dict[str, str]) -> Job | No
         return job("its beamformed audio is missing or stale", identify=False)
     if transcript != old.transcript:
         return job("its transcript changed", identify=False)
+    if recipe:
+        return job("its text is stale" if old.transcribed else "it has no transcript", identify=False)
+    if run.texts.layout(old) != Texts().layout(old):
+        return job("other formats or cues were asked for", identify=False)
     return job("it failed before", identify=False) if old.failure else None
 
 
@@ -151,22 +161,3 @@ def check_nothing_is_overwritten(run: Run, item: Input, old: Record, endings: Se
             raise UserError(
                 f"{path} is not a result of `identify`, and would be overwritten. Choose another -o folder."
             )
-
-
-def _transcript(run: Run, item: Input, old: Record) -> list[Any] | None:
-    """The one that was given; else the one that was used before; else the one beside the input."""
-    if run.transcript and not run.transcript.is_dir():
-        return file_stamp(run.transcript)
-    found = _look_in(run, run.transcript / item.folder, item) if run.transcript else None
-    is_own = Path(old.source).parent == item.path.resolve().parent  # and not that of a namesake elsewhere
-    if not found and is_own and old.transcript and Path(old.transcript[0]).is_file():
-        found = Path(old.transcript[0])
-    found = found or _look_in(run, item.path.parent, item)
-    return file_stamp(found) if found else None
-
-
-def _look_in(run: Run, folder: Path, item: Input) -> Path | None:
-    if folder not in run.has_transcripts:  # one listing spares dozens of look-ups per input
-        run.has_transcripts[folder] = any(path.suffix.lower() in SUFFIXES for path in folder.glob("*"))
-    names = dict.fromkeys([item.path.name, item.name + item.path.suffix]) if run.has_transcripts[folder] else ()
-    return next(filter(None, (find_transcript(folder / name) for name in names)), None)

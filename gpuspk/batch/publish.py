@@ -147,6 +147,7 @@ def _described(record: Record, bank: Bank, findings: Findings, corrections: Corr
     details = zlib.crc32(np.array([turn.confidence for turn in timeline.turns]).tobytes())
     made = [(findings.basis or {}).get(key) for key in ("version", "code")]
     shown = [turns, details, talk, str(timeline.source), findings.settings, people, record.transcript, record.index]
+    shown += [record.transcribed, record.formats, record.split]
     return replace(
         record,
         source=record.source or os.path.realpath(timeline.source or ""),

@@ -77,6 +77,11 @@ class Record:
     content: str | None = None  # finds the input when it was moved
     sound: str | None = None  # tells the same recording in another file from another recording
     evidence: str | None = None  # what the kept evidence rests on
+    shifts: list[Any] = field(default_factory=list)  # where a player's clock parts from the count of samples
+    transcribed: dict[str, Any] | None = None  # what Whisper's words rest on
+    textless: bool = False  # its transcript is empty or damaged
+    formats: list[str] = field(default_factory=lambda: ["txt"])  # as in `--formats`
+    split: bool = False  # whether cues are cut where the speaker changes
 
     @property
     def failure(self) -> str | None:

@@ -18,10 +18,13 @@ from gpuspk.batch.plan import Job, Run, check_nothing_is_overwritten
 from gpuspk.batch.publish import Decided, publish
 from gpuspk.batch.records import Record, load_record, save_record
 from gpuspk.batch.sound import envelope
+from gpuspk.batch.transcripts import transcribed
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
+from gpuspk.io.audio.decoders import clock_shifts
 from gpuspk.io.inputs import Input
 from gpuspk.io.meeting.load import Meeting
+from gpuspk.io.paths import is_meeting
 from gpuspk.io.results import table_endings
 from gpuspk.io.sources import Source
 from gpuspk.io.stamps import content_stamp
@@ -49,7 +52,7 @@ def work(
         except Exception as error:
             record = fail(run, job.item, error)
         if record:
-            yield job, record
+            yield job, _with_words(run, job, record, progress)
         else:
             fresh.append(replace(job, kept=False))
     evidence: deque[Evidence] = deque(maxlen=1)
@@ -61,7 +64,7 @@ def work(
             record = _heard(run, job, result, own) if isinstance(result, Timeline) else fail(run, job.item, result)
         except Exception as error:
             record = fail(run, job.item, error)
-        yield job, record
+        yield job, _with_words(run, job, record, progress)
 
 
 def work_share(run: Run, jobs: Sequence[Job]) -> list[tuple[Job, Record]]:
@@ -137,7 +140,19 @@ def _heard(run: Run, job: Job, timeline: Timeline, evidence: Evidence | None) ->
         place.state(EVIDENCE).unlink(missing_ok=True)
     content = content_stamp([job.source.path, *job.source.files()])
     new = Decided(timeline, run.tree, job.basis, heard=True)
-    return _publish(run, job, new, evidence=stamp, content=content, sound=envelope(job.source))
+    shifts = [] if is_meeting(job.source.path) else clock_shifts(job.source.path)
+    return _publish(run, job, new, evidence=stamp, content=content, sound=envelope(job.source), shifts=shifts)
+
+
+def _with_words(run: Run, job: Job, record: Record, progress: Callable[[float], None] | None) -> Record:
+    """Whisper comes after the other outputs, so that a failure or a kill during it costs only the text."""
+    if not job.recipe or record.problem:
+        return record
+    try:
+        made = transcribed(run.place(job.item), record, job.source, job.recipe, run.settings, progress)
+        return _publish(run, job, transcribed=made)
+    except Exception as error:
+        return fail(run, job.item, error)
 
 
 def _check(run: Run, job: Job, timeline: Timeline) -> None:
@@ -150,4 +165,4 @@ def _publish(run: Run, job: Job, new: Decided | None = None, **changes: Any) -> 
     source = job.source
     beamer = partial(write_beams, source, settings=run.settled) if job.beams and isinstance(source, Meeting) else None
     changes |= {"source": job.basis["input"][0][0], "transcript": job.transcript, "problem": None}
-    return publish(run.place(job.item), run.bank, new, beamer, **changes)
+    return publish(run.place(job.item), run.bank, new, beamer, **changes, **run.texts.layout(job.old))

@@ -28,9 +28,22 @@ def command(
         typer.Option(
             metavar="PATH",
             callback=existing,
-            help="A transcript to put names on (Whisper JSON, SRT, WebVTT), or a folder of them. "
+            help="A transcript to put names on (JSON, SRT, WebVTT), or a folder of them. "
             "One that lies beside its recording is found without this.",
         ),
+    ] = None,
+    transcribe: Annotated[
+        bool, typer.Option("--transcribe", help="Transcribe with Whisper where there is no transcript.")
+    ] = False,
+    formats: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FORMAT,...",
+            help="What else to write: txt, md, csv, srt, vtt, audacity, all or none. At first txt; it is remembered.",
+        ),
+    ] = None,
+    split_cues: Annotated[
+        bool | None, typer.Option(help="Cut cues where the speaker changes. It is remembered.", show_default=False)
     ] = None,
     channels: Annotated[
         str | None,
@@ -67,6 +80,9 @@ def command(
             settings,
             split_names(attendees),
             transcript=transcript,
+            transcribe=transcribe,
+            formats=formats,
+            split_cues=split_cues,
             beams=beams,
             shard=shard,
             force=force,

@@ -60,13 +60,26 @@ class Input:
         return self.source
 
 
-def find_inputs(paths: Iterable[Path], channels: ChannelSettings = AS_RECORDED) -> list[Input]:
+def find_inputs(
+    paths: Iterable[Path], channels: ChannelSettings = AS_RECORDED, passed: list[Path] | None = None
+) -> list[Input]:
     """The files among `paths` and those in its folders.
 
     In folders, audio that a meeting file names is left to that meeting. Two inputs with one `key` are refused.
+    Files that are of no use to any input are added to `passed`.
     """
-    found = [(_describe(file, channels), file.named) for file in find_files(paths, _is_input, LACK)]
+    others: list[Path] = []
+
+    def wanted(path: Path) -> bool:
+        if not (is_input := _is_input(path)):
+            others.append(path)
+        return is_input
+
+    found = [(_describe(file, channels), file.named) for file in find_files(paths, wanted, LACK)]
     taken = {file.resolve() for item, _ in found for file in item.source.files()}
+    if passed is not None:
+        used = taken | {item.path.resolve() for item, named in found if named}
+        passed += [path for path in others if not used or path.resolve() not in used]
     inputs: dict[str, Input] = {}
     for item, named in found:
         if taken and not named and item.path.resolve() in taken:

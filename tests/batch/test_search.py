@@ -19,7 +19,7 @@ from gpuspk.io.audio import read_audio, write_audio
 from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.results import write_results
 from gpuspk.io.timeline import Timeline, Turn
-from gpuspk.io.transcripts.naming import name_transcript, write_transcript
+from gpuspk.io.transcripts.naming import name_transcript
 from gpuspk.pipelines.evidence import ArrayEvidence
 from gpuspk.settings import Settings
 from tests.archives import VOICES, make_bank
@@ -37,7 +37,7 @@ def write(out, key, speakers, suffix=None, said=SAID):
         segments = json.dumps({"segments": [{"start": start, "end": end, "text": text} for start, end, text in said]})
         text = {".srt": lines, ".vtt": f"WEBVTT\n\n{lines}", ".json": segments}[suffix]
         (source := out.with_suffix(suffix)).write_text(text)
-        write_transcript(name_transcript(source, timeline), out / folder, name)
+        (out / folder / f"{name}.named{suffix}").write_text(name_transcript(source, timeline).text)
 
 
 @pytest.fixture

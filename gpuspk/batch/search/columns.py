@@ -3,17 +3,15 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuspk.batch.records import STATE, Place, write_private
-from gpuspk.batch.text import NAMED
+from gpuspk.batch.records import STATE, Place, load_record, write_private
 from gpuspk.io.results import read_timeline
 from gpuspk.io.stamps import file_stamp
 from gpuspk.io.timeline import Timeline, Turn
-from gpuspk.io.transcripts.naming import SUFFIXES, Cue, Transcript, name_transcript
-from gpuspk.io.transcripts.subtitles import with_prefix
+from gpuspk.io.transcripts.finding import SUFFIXES
+from gpuspk.io.transcripts.naming import NAMED, Cue, Transcript, name_transcript
 
 TURNS, CUES = ".turns", ".cues"
 
@@ -45,9 +43,8 @@ def read_cues(place: Place) -> Columns:
         return Columns()
     if kept := _load(place, CUES, stamp := _stamp(path)):
         return kept
-    cues = name_transcript(path, read_timeline(place.output(".json"), positions=False)).cues
-    if path.suffix == ".srt":
-        cues = tuple(replace(cue, text=cue.text.removeprefix(with_prefix("", cue.speaker))) for cue in cues)
+    timeline, record = read_timeline(place.output(".json"), positions=False), load_record(place)
+    cues = name_transcript(path, timeline, shifts=record.shifts if record and record.transcript else ()).cues
     return _keep(place, CUES, stamp, _of_cues(cues))
 
 

@@ -1,1 +1,1 @@
-"""Transcripts that another program made."""
+"""Transcripts: find them, put names on them, and write them to be read. Nothing here imports torch."""

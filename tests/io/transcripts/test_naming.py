@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gpuspk.errors import UserError
 from gpuspk.io.timeline import Timeline, Turn
-from gpuspk.io.transcripts.naming import find_transcript, name_transcript, read_labels, write_transcript
+from gpuspk.io.transcripts.naming import name_transcript, read_labels
 from tests.io.edits import edited
 
 TIMELINE = Timeline("m", 30.0, (Turn(0.1, 2, "Mary Ann"), Turn(2.1, 5, "<b>&Bo"), Turn(8, 9, "unknown-1")))
@@ -116,18 +116,8 @@ def test_an_interjection_does_not_take_the_words_of_the_one_who_talks_on(file):
     assert {cue.speaker for cue in name_transcript(file(json.dumps(WHISPER), ".json"), timeline).cues} == {"Ann"}
 
 
-def test_the_transcript_beside_a_recording_is_found_and_never_overwritten(tmp_path):
-    (tmp_path / "a [1].json").write_text('{"camera": "x"}')
-    assert find_transcript(tmp_path / "a [1].mp4") is None
-    (original := tmp_path / "a [1].en.srt").write_text(SRT, encoding="utf-8")
-    written = write_transcript(name_transcript(original, TIMELINE), tmp_path, "a [1]")
-    assert (written.name, find_transcript(tmp_path / "a [1].mp4")) == ("a [1].named.srt", original)
-    (tmp_path / "a [1].json").write_text(json.dumps(WHISPER))
-    assert find_transcript(tmp_path / "a [1].mp4").suffix == ".json"
-
-
 def test_labels_from_teams_and_zoom(file):
-    cues = "WEBVTT\n\nab/1-0\n0:0:1.5 --> 0:0:3.0\n{}\n\n"
+    cues = "WEBVTT\n\nab/1-0\n0:0:1.500 --> 0:0:3.0\n{}\n\n"
     cues += "2\n00:00:04.000 --> 00:00:05.000\n{}\n\n00:06.000 --> 00:07.000\nHm\n"
     teams = cues.format("<v Smith, Zo&#235;>Note: hi\nthere</v>", "<v.loud Bo (Guest)>Yes</v>")
     zoom = cues.format("Smith, Zoë: Note: hi", "Bo (Guest): Yes")
@@ -140,8 +130,7 @@ def test_labels_from_teams_and_zoom(file):
 @pytest.mark.parametrize(
     ("text", "suffix", "message"),
     [
-        (SRT.replace("00:00:05,000", "5 s"), ".srt", "line 7.*not a span of time"),
-        (SRT.replace("00:00:05", "00:00:01"), ".srt", "line 7.*earlier time first"),
+        ("1\n00:00:02,400 --> 5 s\nHi\n", ".srt", "line 2.*not a span of time"),
         (SRT.replace("00:00:", "01:00:"), ".srt", "begins at 3600 s, after m has ended"),
         ("Good morning.", ".srt", "no cues"),
         ('{"text": "Good morning."}', ".json", "needs `segments`"),

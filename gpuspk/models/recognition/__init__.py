@@ -1,0 +1,1 @@
+"""Speech recognition, for `identify --transcribe`."""
