@@ -249,7 +249,7 @@ def test_a_transcript_beside_a_recording_is_named_without_decoding(archive):
     Path("in/c.srt").unlink()
     Path("in/c.vtt").write_text("WEBVTT\n\n" + SRT.replace(",", "."))
     archive.run()
-    assert [path.name for path in archive.out.glob("c.named.*")] == ["c.named.vtt"]
+    assert [path.name for path in archive.out.glob("c.named.*")] == ["c.named.txt", "c.named.vtt"]
 
 
 def test_transcripts_in_a_folder_are_found_and_follow_a_rename(archive):
