@@ -29,6 +29,8 @@ from gpuspk.pipelines.score.errors import score as score
 from gpuspk.pipelines.sweep.search import sweep as sweep
 from gpuspk.pipelines.track.locate import locate as locate
 from gpuspk.pipelines.train import train_model as train_model
+from gpuspk.pipelines.verify import verify as verify
+from gpuspk.report.det import plot_det as plot_det
 from gpuspk.report.sweep_plots import plot_sweep as plot_sweep
 from gpuspk.settings import Settings as Settings
 from gpuspk.settings.mfcc import MfccSettings as MfccSettings

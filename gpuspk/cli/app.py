@@ -33,6 +33,7 @@ COMMANDS = (
     "track",
     "score",
     "sweep",
+    "verify",
     "train",
     "live",
     "review",
