@@ -26,11 +26,13 @@ from gpuspk.pipelines.online import Decision as Decision
 from gpuspk.pipelines.online import Listener as Listener
 from gpuspk.pipelines.own_stages import with_stages as with_stages
 from gpuspk.pipelines.score.errors import score as score
+from gpuspk.pipelines.sweep.experiments import run_experiments as run_experiments
 from gpuspk.pipelines.sweep.search import sweep as sweep
 from gpuspk.pipelines.track.locate import locate as locate
 from gpuspk.pipelines.train import train_model as train_model
 from gpuspk.pipelines.verify import verify as verify
 from gpuspk.report.det import plot_det as plot_det
+from gpuspk.report.paper_plots import plot_experiments as plot_experiments
 from gpuspk.report.sweep_plots import plot_sweep as plot_sweep
 from gpuspk.settings import Settings as Settings
 from gpuspk.settings.mfcc import MfccSettings as MfccSettings

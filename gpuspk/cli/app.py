@@ -2,7 +2,7 @@
 
 A command is the function `command` of `cli/NAME.py`, with Typer's annotations. If it has a parameter `settings`, that
 is filled from the overrides. `get_settings` takes a function that gives them, for a command that may do without torch.
-It imports torch, and all that needs torch, in its body.
+It imports torch, and all that needs torch, in its body. The module's `GROUPS` chooses groups that are left unsaid.
 """
 
 import inspect
@@ -18,11 +18,12 @@ from typer.core import TyperCommand
 
 from gpuspk.batch.causes import explain
 from gpuspk.cli.config import OVERRIDE, compose, load_settings, setting_types, to_yaml
-from gpuspk.cli.options import Config, ConfigDir, PrintConfig
+from gpuspk.cli.options import Cfg, Config, ConfigDir, Multirun, OutDir, PrintConfig
 from gpuspk.cli.progress import log_to_stderr, progress
 from gpuspk.cli.terminal import plain_output
 from gpuspk.errors import UserError
 from gpuspk.models import download
+from gpuspk.settings import Settings
 
 COMMANDS = (
     "demo",
@@ -34,6 +35,7 @@ COMMANDS = (
     "score",
     "sweep",
     "verify",
+    "papers",
     "train",
     "live",
     "review",
@@ -41,6 +43,8 @@ COMMANDS = (
     "models",
 )
 EPILOG = "Settings follow the arguments as KEY=VALUE, such as device=cuda:1 method=paper gmm.components=1024."
+PRINTING = {"--print-config", "--cfg", "--cfg=job", "-c"}
+OUTPUTS = ("out", "output")  # the parameters that -o fills; a command that has one and takes settings can run a grid
 
 
 class _Command(TyperCommand):
@@ -56,7 +60,7 @@ class _Command(TyperCommand):
             at += 1 + arity.get(args[at], 0)
         required = [parameter for parameter in self.params if parameter.required]
         needed = sum(parameter.param_type_name == "argument" for parameter in required) - len(args[at + 1 :])
-        if "--print-config" in args[:at]:
+        if PRINTING.intersection(args[:at]):
             needed = 0
             for parameter in required:
                 parameter.required = False
@@ -79,34 +83,55 @@ def _overrides(words: dict[int, str], needed: int) -> list[int]:
     return [place for place in keys if place not in paths]
 
 
-def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
+def _with_settings(name: str, command: Callable[..., None], groups: dict[str, str]) -> Callable[..., None]:
     """`command` with the options that make settings in place of its parameter `settings`."""
     own = dict(inspect.signature(command, eval_str=True).parameters)
-    takes_settings, may_ask = (own.pop(name, None) is not None for name in ("settings", "get_settings"))
+    takes_settings, may_ask = (own.pop(key, None) is not None for key in ("settings", "get_settings"))
+    output = next((key for key in OUTPUTS if key in own and takes_settings), None)
+
+    def checked(settings: Settings) -> Settings:
+        if not settings.executor.address:  # a cluster's GPUs may all be on other machines
+            from gpuspk.device import resolve_device
+
+            resolve_device(settings.device)
+        return settings
+
+    def run_grid(overrides: list[str], load: Callable[..., Settings], arguments: dict[str, Any]) -> None:
+        from gpuspk.cli.multirun import multirun
+
+        assert output
+        path = arguments[output]
+        folder, file = (path, "") if own[output].annotation == OutDir else (path.parent, path.name)
+
+        def one(settings: Settings, subfolder: Path) -> None:
+            command(**arguments | {output: subfolder / file}, settings=settings)
+
+        multirun(name, overrides, lambda *words: checked(load(*words)), folder, one)
 
     def run(
         *,
         config: Config = None,
         config_dir: ConfigDir = None,
         print_config: PrintConfig = False,
+        cfg: Cfg = None,
+        resolve: Annotated[bool, typer.Option("--resolve", hidden=True)] = False,  # what is printed always is
+        multirun: Multirun = False,
         override: Annotated[list[str] | None, typer.Option(hidden=True)] = None,
         **arguments: Any,
     ) -> None:
-        load = partial(load_settings, *override or (), config=config, config_dir=config_dir)
-        if print_config:
+        loader = partial(load_settings, config=config, config_dir=config_dir, groups=groups)
+        load = partial(loader, *override or ())
+        if print_config or cfg:
             return print(to_yaml(load()), end="")
+        if multirun:
+            return run_grid(override or [], loader, arguments)
         if not takes_settings:
             compose(override or (), config, config_dir)  # a misspelt setting is a mistake here too
             return command(**arguments, **({"get_settings": load} if may_ask else {}))
-        settings = load()
-        if not settings.executor.address:  # a cluster's GPUs may all be on other machines
-            from gpuspk.device import resolve_device
-
-            resolve_device(settings.device)
-        return command(**arguments, settings=settings)
+        return command(**arguments, settings=checked(load()))
 
     *shared, _ = inspect.signature(run).parameters.values()
-    parameters = [*own.values(), *shared]
+    parameters = [*own.values(), *(parameter for parameter in shared if output or parameter.name != "multirun")]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     run.__doc__ = command.__doc__
@@ -138,14 +163,18 @@ def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
         """Who spoke when in meetings, by name. Start with `gpuspk demo`."""
 
     for name in names:
-        command = import_module(f"gpuspk.cli.{name}").command
-        app.command(name, cls=_Command, epilog=EPILOG)(_with_settings(command))
+        module = import_module(f"gpuspk.cli.{name}")
+        app.command(name, cls=_Command, epilog=EPILOG)(
+            _with_settings(name, module.command, getattr(module, "GROUPS", {}))
+        )
     return app
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = [str(word) for word in (sys.argv[1:] if argv is None else argv)]
+    if words and words[0] not in COMMANDS and PRINTING.intersection(words):
+        words.insert(0, "identify")  # the settings are printed with no command too
     log_to_stderr()
     download.progress = progress
     with plain_output():

@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import chdir, nullcontext
-from dataclasses import is_dataclass
+from dataclasses import asdict, is_dataclass
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
@@ -18,16 +18,23 @@ from gpuspk.settings import Settings
 OVERRIDE = re.compile(r"(\+{0,2})([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
 TEXT = (str, str | None, Path, Path | None)  # such settings are taken as typed, since they may be names or paths
 VALUES = "Write a number such as 0.5, true, false, null or a list such as [1,2]."
+GRID = "For a run with each of several values, add -m."
 
 
-def load_settings(*overrides: str, config: str | Path | None = None, config_dir: str | Path | None = None) -> Settings:
+def load_settings(
+    *overrides: str,
+    config: str | Path | None = None,
+    config_dir: str | Path | None = None,
+    groups: Mapping[str, str] | None = None,
+) -> Settings:
     """The settings that a command would use, as in `load_settings("method=paper", "gmm.components=1024")`.
 
     Later wins: the defaults, the YAML file `config`, chosen groups, single values. `config_dir` holds the user's own
     groups as `GROUP/OPTION.yaml`. Where the device is a GPU and no sizes were chosen, they are those of `sizes=gpu`.
+    `groups` chooses others that are left unsaid.
     """
-    settings = compose(overrides, config, config_dir)
-    return compose(overrides, config, config_dir, sizes="gpu") if _on_gpu(settings.device) else settings
+    settings = compose(overrides, config, config_dir, **groups or {})
+    return compose(overrides, config, config_dir, **groups or {}, sizes="gpu") if _on_gpu(settings.device) else settings
 
 
 def compose(
@@ -59,19 +66,18 @@ def compose(
         _check_key(key, f"{override}: ")
         if setting_types().get(key) in TEXT:
             texts[key] = None if value == "null" else value
-        elif "," in value and not value.lstrip().startswith(("[", "{")):  # Hydra would offer --multirun
-            raise UserError(f"{key}={value} cannot be read. {VALUES}")
+        elif "," in value and not value.lstrip().startswith(("[", "{", "${")):
+            raise UserError(f"{key}={value} cannot be read. {VALUES} {GRID}")
         else:
             values.append(f"++{key}={value}")
     for key, choice in chosen.items():
         if choice not in groups[key]:
-            raise UserError(f"{key}={choice} is not a choice of {key}. Use {' or '.join(groups[key])}.")
+            grid = f" {GRID}" * ("," in choice)
+            raise UserError(f"{key}={choice} is not a choice of {key}. Use {' or '.join(groups[key])}.{grid}")
 
-    # A method is a whole recipe, so its file may set any section; the other groups set their own, after it.
-    choices = [f"+method@_global_='{chosen.pop('method')}'"] if "method" in chosen else []
-    choices += [f"+{key}='{choice}'" for key, choice in chosen.items()]
-    tree = _hydra(groups, saved, choices + values)
-    tree = {k: v for k, v in tree.items() if v is not None or k in setting_types()}  # less headings with no keys
+    saved = {k: v for k, v in saved.items() if v is not None or k in setting_types()}  # less headings with no keys
+    tree = _hydra(Path(gpuspk.conf.__path__[0], "config.yaml"), groups, saved, chosen, values)
+    tree = {k: v for k, v in tree.items() if v is not None or k in setting_types()}
     for key, text in texts.items():
         section, _, leaf = key.rpartition(".")
         if isinstance(branch := tree.setdefault(section, {}) if section else tree, dict):  # else it is refused below
@@ -85,7 +91,8 @@ def to_yaml(settings: Settings) -> str:
     from pydantic import TypeAdapter
 
     tree = TypeAdapter(Settings).dump_python(settings, mode="json")
-    return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
+    text = yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # text that would else be taken for an interpolation
 
 
 @cache
@@ -115,8 +122,10 @@ def _read(path: Path) -> dict[str, Any]:
     return saved
 
 
-def _hydra(groups: dict[str, dict[str, Path]], saved: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
-    """What differs from the defaults, as plain dictionaries."""
+def _hydra(
+    primary: Path, groups: dict[str, dict[str, Path]], saved: dict[str, Any], chosen: dict[str, str], values: list[str]
+) -> dict[str, Any]:
+    """All settings as plain dictionaries, composed by the defaults list in `primary`."""
     import hydra
     import yaml
     from hydra.core.config_store import ConfigStore
@@ -125,18 +134,25 @@ def _hydra(groups: dict[str, dict[str, Path]], saved: dict[str, Any], overrides:
     from omegaconf import OmegaConf
     from omegaconf.errors import OmegaConfBaseException
 
+    listed = [
+        name for entry in yaml.safe_load(primary.read_bytes())["defaults"] if isinstance(entry, dict) for name in entry
+    ]
+    spelt = {name.partition("@")[0]: name for name in listed}
+    choices = [f"{spelt.get(group, f'+{group}')}='{choice}'" for group, choice in chosen.items()]
     callers = GlobalHydra.instance().hydra  # set when the caller is a Hydra app itself
     GlobalHydra.instance().clear()
     try:
         # Hydra parses the names of its config folder and of the working one, so it gets a plainly named folder.
         with TemporaryDirectory() as folder, chdir(folder) if "${" in str(Path.cwd()) else nullcontext():
-            ConfigStore.instance().store("gpuspk_settings", {"defaults": ["_self_"]} | saved)
+            ConfigStore.instance().store("gpuspk_defaults", asdict(Settings()))
+            ConfigStore.instance().store("gpuspk_saved", saved)
+            shutil.copyfile(primary, Path(folder, primary.name))
             for group, files in groups.items():
                 Path(folder, group).mkdir()
                 for file in files.values():
                     shutil.copyfile(file, Path(folder, group, f"{file.stem}.yaml"))
             with hydra.initialize_config_dir(folder, version_base="1.3"):
-                tree = hydra.compose("gpuspk_settings", overrides)
+                tree = hydra.compose(primary.stem, choices + values)
         return OmegaConf.to_container(tree, resolve=True)  # type: ignore[return-value]
     except OverrideParseException as error:
         raise UserError(f"{error.override.lstrip('+')} cannot be read. {VALUES}") from error
@@ -152,6 +168,10 @@ def _check_key(key: str, where: str) -> None:
     known = setting_types()
     if key in known or any(name.startswith(f"{key}.") or key.startswith(f"{name}.") for name in known):
         return
+    if key.startswith("hydra."):
+        raise UserError(
+            f"{where}Hydra's own settings are not taken. -o names the folder, and executor=ray shares work."
+        )
     close = [name for name in known if name.endswith(f".{key}")] or get_close_matches(key, known, 1)
     remedy = f"Did you mean {' or '.join(close)}?" if close else "--print-config lists them."
     raise UserError(f"{where}there is no setting {key}. {remedy}")

@@ -3,7 +3,7 @@
 import os
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -49,5 +49,11 @@ Config = Annotated[
 ConfigDir = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Your own configs, as GROUP/OPTION.yaml.", callback=existing, file_okay=False),
+]
+Cfg = Annotated[
+    Literal["job"] | None, typer.Option("--cfg", "-c", metavar="job", help="The same as --print-config, as in Hydra.")
+]
+Multirun = Annotated[
+    bool, typer.Option("-m", "--multirun", help="Run with each combination of values KEY=A,B, into a subfolder each.")
 ]
 PrintConfig = Annotated[bool, typer.Option("--print-config", help="Print the resolved settings and stop.")]

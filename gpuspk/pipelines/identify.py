@@ -1,10 +1,13 @@
 """Who spoke when: gather an input's evidence by its method, and decide."""
 
+import logging
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeGuard
 
 from gpuspk.errors import UserError, attempt, only
 from gpuspk.io.arguments import as_sound, is_one_sound
@@ -13,10 +16,13 @@ from gpuspk.io.sources import Given, Recording, Source, resolve_source
 from gpuspk.io.timeline import Timeline
 from gpuspk.models.pretrained import settled
 from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.evidence_cache import EvidenceCache
 from gpuspk.pipelines.methods import MONO, choose_method, method_of
 from gpuspk.pipelines.mono.gather import gather_many
 from gpuspk.pipelines.online import listen
 from gpuspk.settings import DEFAULTS, Settings
+
+log = logging.getLogger(__name__)
 
 Names = Sequence[str] | None
 Progress = Callable[[float], object]
@@ -41,19 +47,29 @@ def identify_many(
     """
     bank, settings = open_bank(bank), settled(settings)
     tell: Progress = progress or (lambda seconds: None)
+    cache = EvidenceCache(Path(settings.sweep.cache), bank, settings, attendees) if settings.sweep.cache else None
+
+    def is_mono(source: Source | UserError) -> TypeGuard[Recording]:
+        return isinstance(source, Recording) and choose_method(source, settings) is MONO
 
     def is_batched(source: Source | UserError) -> bool:
-        return isinstance(source, Recording) and choose_method(source, settings) is MONO and not settings.online
+        return is_mono(source) and not settings.online and not (cache and cache.file(source).exists())
+
+    def gathered(source: Source, evidence: Evidence) -> Timeline:
+        return decided(cache.save(source, evidence) if cache else evidence)
 
     def decided(evidence: Evidence) -> Timeline:
         keep(evidence)
         return decide(evidence, settings)
 
     def alone(source: Source) -> Timeline:
-        if isinstance(source, Recording) and choose_method(source, settings) is MONO:
+        if is_mono(source) and settings.online:
             timeline = _noted(listen(bank, source, settings, attendees))
+        elif cache and (evidence := cache.load(source)):
+            log.info("%s is decided from the evidence that was gathered before.", source.path)
+            timeline = decided(evidence)
         else:
-            timeline = decided(gather(bank, source, settings, attendees))
+            timeline = gathered(source, gather(bank, source, settings, attendees))
         tell(timeline.duration)
         return timeline
 
@@ -61,9 +77,11 @@ def identify_many(
     sources = (attempt(partial(_source, settings), path) for path in many)
     for batched, run in groupby(sources, is_batched):
         if batched:
-            recordings = (source for source in run if isinstance(source, Recording))
+            taken: deque[Recording] = deque()  # by the thread that decodes ahead
+            recordings = (taken.append(source) or source for source in run if is_mono(source))  # type: ignore[func-returns-value]
             for found in gather_many(bank, recordings, bank.select(attendees), settings, tell):
-                yield found if isinstance(found, UserError) else decided(found)
+                source = taken.popleft()
+                yield found if isinstance(found, UserError) else gathered(source, found)
         else:
             yield from (source if isinstance(source, UserError) else attempt(alone, source) for source in run)
 

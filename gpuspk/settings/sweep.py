@@ -17,7 +17,7 @@ class SweepSettings:
     grid: bool = False  # every combination of evenly spaced values, in place of random draws
     metric: str = "auto"  # identification_error or detection; auto is detection where all positions are labelled
     folds: int = 5  # the most folds of the cross-validation
-    cache: str | None = None  # the folder that keeps evidence; null is `evidence` in the output folder
+    cache: str | None = None  # the folder that keeps evidence, also for `identify`; null is a sweep's own `evidence/`
 
     def __post_init__(self) -> None:
         if not 1 <= self.trials <= MAX_TRIALS:

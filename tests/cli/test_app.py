@@ -71,6 +71,12 @@ def test_every_command_prints_its_config_and_its_help(name, capsys):
     assert "--config-dir" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("words", ["--cfg job", "identify --cfg job", "seed=0 --cfg=job --resolve", "verify -c job"])
+def test_hydras_way_to_print_the_config_needs_no_other_argument(words, capsys):
+    assert main(words.split()) == 0
+    assert yaml.safe_load(capsys.readouterr().out)["gmm"]["components"] == Settings().gmm.components
+
+
 def test_help_and_a_mistyped_path_import_nothing_slow(tmp_path):
     script = (
         "import sys; from gpuspk.cli.app import main; main(['--help']);"

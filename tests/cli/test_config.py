@@ -28,6 +28,16 @@ def test_overrides_work_as_typed():
     assert settings.gmm == replace(Settings().gmm, components=1024)
 
 
+def test_a_value_may_refer_to_any_other(tmp_path):
+    assert load_settings("gmm.iterations=${gmm.components}").gmm.iterations == Settings().gmm.components
+    saved = write(tmp_path / "mine.yaml", "gmm:\n  iterations: ${gmm.components}\n")
+    assert load_settings("gmm.components=7", config=saved).gmm.iterations == 7
+    with pytest.raises(UserError, match=r"gmm\.componets"):
+        load_settings("gmm.iterations=${gmm.componets}")
+    odd = load_settings("live.recordings=a${b\\${c}")
+    assert load_settings(config=write(saved, to_yaml(odd))) == odd
+
+
 def test_text_settings_are_not_parsed():
     assert load_settings("executor=ray", "executor.address=a(${b},=é").executor.address == "a(${b},=é"
 

@@ -24,18 +24,19 @@ from gpuspk.io.labels.references import Reference, load_references, match_refere
 from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.names import suggestion
 from gpuspk.io.paths import write_text
-from gpuspk.io.sources import Source, resolve_source
+from gpuspk.io.sources import Recording, Source, resolve_source
 from gpuspk.io.tables import write_table
 from gpuspk.models.pretrained import any_pretrained, model_names, settled, wanted_models
-from gpuspk.pipelines.methods import ARRAY_PAPER, choose_method
+from gpuspk.pipelines.evidence import Evidence
+from gpuspk.pipelines.methods import ARRAY_PAPER, MONO, choose_method
 from gpuspk.pipelines.papers.rank_fusion import check_weights
 from gpuspk.pipelines.score.errors import scored_spans
 from gpuspk.pipelines.score.frames import scored_name
-from gpuspk.pipelines.sweep.cache import cached_evidence
+from gpuspk.pipelines.sweep.cache import cached_evidence, clustered_evidence
 from gpuspk.pipelines.sweep.decisions import count_trials
 from gpuspk.pipelines.sweep.folds import cross_validate, speaker_folds, winner
 from gpuspk.pipelines.sweep.tally import COUNTS, Tally, figures
-from gpuspk.pipelines.sweep.trials import WEIGHTS, Trials, make_trials, sweep_ranges, with_values
+from gpuspk.pipelines.sweep.trials import SPLIT, WEIGHTS, Trials, make_trials, sweep_ranges, with_values
 from gpuspk.settings import DECISION_SIDE, DEFAULTS, EVIDENCE_SIDE, Settings
 
 log = logging.getLogger(__name__)
@@ -154,8 +155,19 @@ def count_recording(
     labelled: Labelled,
 ) -> Tensor:
     """Each trial's counts in the two halves of one recording: (2, trials, counts)."""
-    evidence = cached_evidence(cache, bank, labelled[0], settings, attendees)
-    return count_trials(evidence, Tally(evidence, labelled[1], collar, skip_overlap), trials, settings)
+    source, reference = labelled
+
+    def count(evidence: Evidence, some: Trials) -> Tensor:
+        return count_trials(evidence, Tally(evidence, reference, collar, skip_overlap), some, settings)
+
+    if SPLIT not in trials.values or not isinstance(source, Recording) or settings.online:
+        return count(cached_evidence(cache, bank, source, settings, attendees), trials)
+    splits, groups = trials.values[SPLIT].unique(return_inverse=True)
+    variants = [with_values(settings, {SPLIT: split}) for split in splits.tolist()]
+    counts = torch.zeros(2, len(trials), len(COUNTS), dtype=torch.float64)
+    for group, evidence in enumerate(clustered_evidence(cache, bank, source, variants, attendees)):
+        counts[:, groups == group] = count(evidence, trials[groups == group])
+    return counts
 
 
 def find_labels(
@@ -187,7 +199,7 @@ def _plan(sources: Sequence[Source], settings: Settings) -> Trials:
         variable.append(WEIGHTS)
     methods = [choose_method(source, settings) for source in sources]
     keys = dict.fromkeys(key for method in methods for key in variable if key.startswith(method.deciding))
-    return make_trials(settings, [*keys], max(arrays.values(), default=0))
+    return make_trials(settings, [*keys] + [SPLIT] * (MONO in methods), max(arrays.values(), default=0))
 
 
 def _metric(labelled: Iterable[Labelled], settings: Settings) -> str:

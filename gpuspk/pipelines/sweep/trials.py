@@ -14,6 +14,8 @@ from gpuspk.settings import DECISION_SIDE, Settings
 from gpuspk.settings.sweep import MAX_TRIALS
 
 WEIGHTS = "vote.weights"
+SPLIT = "voice.split"  # of the clustering: each value needs evidence of its own, so that it takes few
+SPLIT_RANGE, SPLIT_STEPS, MOST_SPLIT_STEPS = (-4.0, 4.0), 5, 25
 PAPER_WEIGHTS = (1.0, *range(10, 1001, 10))  # what the array paper draws each weight from
 DIGITS = 6  # decimals of a drawn value, so that it can be typed
 
@@ -111,6 +113,9 @@ def _axis(text: str, settings: Settings, keys: Sequence[str]) -> Axis:
     key, *numbers = (part.strip() for part in text.split(":"))
     if key not in keys:
         raise UserError(f"sweep.vary: {key} is not what this method decides these inputs with. {suggestion(key, keys)}")
+    if key == SPLIT:
+        numbers = numbers or [*map(str, SPLIT_RANGE)]
+        numbers += [str(SPLIT_STEPS)] * (len(numbers) == 2)
     if not numbers:
         return Axis(key, math.nan, math.nan) if key == WEIGHTS else Axis(key, *sweep_ranges(settings)[key])
     try:
@@ -122,6 +127,8 @@ def _axis(text: str, settings: Settings, keys: Sequence[str]) -> Axis:
         raise UserError(
             f"sweep.vary: {text} is not a range. Write KEY:LOW:HIGH or KEY:LOW:HIGH:STEPS, the lower first."
         )
+    if key == SPLIT and (axis.steps or 0) > MOST_SPLIT_STEPS:
+        raise UserError(f"sweep.vary: each value of {key} is clustered anew. Give at most {MOST_SPLIT_STEPS} steps.")
     for end in (axis.low, axis.high):  # the settings refuse what is out of their range
         with_values(settings, {key: (end, axis.high) if key == WEIGHTS else end})
     return axis

@@ -15,7 +15,8 @@ from gpuspk.io.labels.references import Reference, load_reference
 from gpuspk.io.labels.rttm import write_rttm
 from gpuspk.io.sources import resolve_source
 from gpuspk.io.timeline import Turn
-from gpuspk.pipelines.identify import decide
+from gpuspk.models.segmentation.builtin import BuiltinSegmenter
+from gpuspk.pipelines.identify import decide, identify
 from gpuspk.pipelines.score.errors import score_timeline
 from gpuspk.pipelines.sweep import cache
 from gpuspk.pipelines.sweep.cache import cached_evidence
@@ -104,7 +105,7 @@ def test_the_best_config_reproduces_its_figure_through_the_commands(bank, room, 
 
 
 def test_a_fallback_is_neither_frozen_nor_put_over_a_better_sweep(bank, room, tmp_path, monkeypatch):
-    settings = Settings(sweep=SweepSettings(trials=4))
+    settings = Settings(sweep=SweepSettings(trials=4, vary=("naming.pause",)))
     evidence = cached_evidence(room / "cache", bank, resolve_source(room / "monday-table.wav"), settings)
     gathered, out = [], tmp_path / "out"
     monkeypatch.setattr(cache, "gather", lambda *given: gathered.append(given[2].models) or evidence)
@@ -121,8 +122,32 @@ def test_a_fallback_is_neither_frozen_nor_put_over_a_better_sweep(bank, room, tm
     assert gathered == ["builtin", "pretrained"]
     with pytest.raises(UserError, match="holds a sweep of the pretrained models"):
         embedder(tmp_path)
-    monkeypatch.setattr(cache, "code_stamp", lambda: "other")
+    monkeypatch.setattr("gpuspk.pipelines.evidence_cache.code_stamp", lambda: "other")
     assert embedder(tmp_path, "builtin") == "builtin" and len(gathered) == 3
+
+
+def test_the_clustering_is_swept_with_one_pass_of_the_segmenter(bank, room, tmp_path, monkeypatch):
+    path, calls, segment = room / "monday-table.wav", [], BuiltinSegmenter.__call__
+    monkeypatch.setattr(BuiltinSegmenter, "__call__", lambda *given: calls.append(1) or segment(*given))
+    settings = Settings(sweep=SweepSettings(vary=("voice.split:-60:0:2",), grid=True))
+    errors = (result := sweep(bank, path, room / "truth", tmp_path, settings)).figures["identification_error"]
+    assert len(calls) == 1 and errors[1] > errors[0] == errors[2]
+    timeline = identify(bank, path, with_values(settings, result.trials.chosen(1)))
+    expected = score_timeline(load_reference(room / "truth", timeline.name), timeline).figures()
+    assert errors[1].item() == pytest.approx(expected["identification_error"], abs=1e-6)
+    assert "voice.split" in sweep(bank, path, room / "truth", tmp_path, swept(settings, room, trials=1)).trials.values
+
+
+def test_the_papers_experiments_follow_the_settings_or_refuse_them(bank, room, tmp_path, capsys):
+    words = ["papers", bank.path, room / "monday.yaml", room / "monday-table.wav", "--reference", room / "truth"]
+    words += ["-o", tmp_path, "sweep.trials=4", "sweep.vary=[vote.penalty:-400:0:3]"]
+    assert main([*words, "gmm.components=4"]) == 0
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert results == json.loads(capsys.readouterr().out) and results["array_paper"]["components"] == 4
+    assert results["array_paper"]["best_detection"]["fusion"]["penalty"] in (-400, -200, 0)
+    assert [*results["live_paper"]["by_size"]] == ["3"] and len([*tmp_path.glob("*.png")]) == 3
+    for override, message in {"method=default": "not of method=default", "vote.penalty=-3": "Give a range"}.items():
+        assert main([*words, override]) == 1 and message in capsys.readouterr().err
 
 
 def test_trials_shared_among_threads_count_the_same(bank, room, tmp_path, monkeypatch):
@@ -200,6 +225,7 @@ def test_a_grid_has_every_combination_after_the_standing_settings():
         ({"vary": ("naming.pause:nan:1",)}, "not a range"),
         ({"vary": ("naming.pause:-1:1",)}, "must lie between"),
         ({"vary": ("naming.pause:0:1:9999", "naming.speech_threshold:0:1:9999"), "grid": True}, "the limit is"),
+        ({"vary": ("voice.split:0:1:99",)}, "clustered anew"),
         ({"metric": "detection"}, "needs meeting files"),
     ],
 )
