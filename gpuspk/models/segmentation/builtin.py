@@ -10,7 +10,14 @@ from torch.nn.utils.rnn import pad_sequence
 from gpuspk.models.calibration import SegmenterCalibration, load_calibration
 from gpuspk.models.pretrained import BUILTIN
 from gpuspk.models.segmentation.frames import FrameNetwork
-from gpuspk.models.segmentation.levelling import amplified, faint_gains, near_faint_talker
+from gpuspk.models.segmentation.levelling import (
+    amplified,
+    faint_gains,
+    frame_levels,
+    heeding,
+    is_faint,
+    near_faint_talker,
+)
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation, over_windows
 from gpuspk.models.segmentation.vad import HOP, speech_odds
 from gpuspk.models.tdnn import relative_banks, shipped
@@ -29,25 +36,23 @@ class BuiltinSegmenter:
         self._network = shipped(FrameNetwork(), "segmenter", device)
 
     def __call__(self, waves: Sequence[Tensor]) -> list[Segmentation]:
-        return [segmentation for segmentation, _ in self.with_levelled(waves)]
+        return [segmentation for segmentation, *_ in self.with_levelled(waves)]
 
-    def with_levelled(self, waves: Sequence[Tensor]) -> list[tuple[Segmentation, Tensor]]:
-        """Each segmentation, and its wave without rumble and with any faint talker raised."""
+    def with_levelled(self, waves: Sequence[Tensor]) -> list[tuple[Segmentation, Tensor, Tensor]]:
+        """Each segmentation, its wave without rumble and with any faint talker raised, and that talker's log-odds."""
         filtered = [band_pass(wave, RUMBLE) for wave in waves]
-        gains = [*map(faint_gains, filtered)]
-        odds = speech_odds(pad_sequence([*map(amplified, filtered, gains)], batch_first=True))
-        voiced = [
-            own[: len(gain)].mean(1) for own, gain in zip(odds.unflatten(1, (-1, STEP // HOP)), gains, strict=True)
-        ]
-        levelled = [
-            amplified(wave, gain * near_faint_talker(gain, own))
-            for wave, gain, own in zip(filtered, gains, voiced, strict=True)
-        ]
-        outputs = over_windows(self._frames, [*map(_windows, levelled)], BATCH)
+        levels = [*map(frame_levels, filtered)]
+        gains = [*map(faint_gains, levels)]
+        raised = [*map(amplified, filtered, gains)]
+        odds = speech_odds(pad_sequence(raised, batch_first=True)).unflatten(1, (-1, STEP // HOP)).mean(2)
+        outputs = over_windows(self._frames, [*map(_windows, raised)], BATCH)
         results = []
-        for own, output, wave in zip(voiced, outputs, levelled, strict=True):
-            speech, overlap = output.flatten(0, 1)[: len(own)].split(1, 1)
-            results.append((Segmentation(torch.cat([own[:, None], speech], 1), overlap), wave))
+        for wave, level, gain, voiced, output in zip(filtered, levels, gains, odds, outputs, strict=True):
+            speech, overlap = output.flatten(0, 1)[: len(gain)].split(1, 1)
+            speech = torch.cat([voiced[: len(gain), None], speech], 1)
+            near = near_faint_talker(gain, speech.mean(1))
+            faint = speech[:, 1].where(near & is_faint(level), -torch.inf)
+            results.append((Segmentation(heeding(speech, faint), overlap), amplified(wave, gain * near), faint))
         return results
 
     def _frames(self, windows: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from gpuspk.constants import RATE
 from gpuspk.models.calibration import SegmenterCalibration, load_calibration
 from gpuspk.models.pretrained import SEGMENTATION, model_file
 from gpuspk.models.segmentation.builtin import BuiltinSegmenter
+from gpuspk.models.segmentation.levelling import heeding
 from gpuspk.models.segmentation.pyannet import HOP, POWERSET, REACH, PyanNet
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation, over_windows
 from gpuspk.ops.sliding import crossfade, half_overlapping
@@ -31,13 +32,13 @@ class PowersetSegmenter:
         self._meanings = torch.tensor(columns, dtype=torch.float32, device=device)
 
     def __call__(self, waves: Sequence[Tensor]) -> list[Segmentation]:
-        opinions, levelled = zip(*self._builtin.with_levelled(waves), strict=True)
+        opinions, levelled, faints = zip(*self._builtin.with_levelled(waves), strict=True)
         chances = over_windows(self._chances, [half_overlapping(wave, WINDOW) for wave in levelled], BATCH)
         results = []
-        for opinion, own in zip(opinions, chances, strict=True):
+        for opinion, faint, own in zip(opinions, faints, chances, strict=True):
             speech, overlap = crossfade(own[..., 3:])[: len(opinion.speech)].logit(SUREST).split(1, 1)
             speech, overlap = torch.cat([speech, opinion.speech], 1), torch.cat([overlap, opinion.overlap], 1)
-            results.append(Segmentation(speech, overlap, own[..., :3]))
+            results.append(Segmentation(heeding(speech, faint), overlap, own[..., :3]))
         return results
 
     def _chances(self, windows: Tensor) -> Tensor:

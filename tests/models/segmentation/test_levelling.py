@@ -1,0 +1,13 @@
+import torch
+
+from gpuspk.models.segmentation.builtin import BuiltinSegmenter
+from gpuspk.models.segmentation.segmenter import STEP
+from tests.talk import hiss, voice
+
+
+def test_a_talker_thirty_decibels_down_is_found_and_the_pauses_are_not():
+    near, faint = (voice(name, "talk")[: 480 * STEP].view(8, -1) for name in ("Cori", "John"))
+    wave = torch.cat([near, faint / 10**1.5, torch.zeros_like(near)], 1).flatten()
+    (found,) = BuiltinSegmenter(torch.device("cpu"))([wave + hiss(len(wave), 3e-4)])
+    heard = (found.speech[:, 0] > 0).view(8, 3, -1).float().mean((0, 2))
+    assert heard[1] > 0.9 * heard[0] and heard[2] < 0.15
