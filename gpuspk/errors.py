@@ -1,10 +1,14 @@
-"""The one exception that reaches users without a traceback."""
+"""The exceptions that reach users without a traceback."""
 
 from collections.abc import Callable, Iterable
 
 
 class UserError(ValueError):
     """A mistake that the user can mend. The message names the file, the cause and the remedy."""
+
+
+class DeviceLost(RuntimeError):
+    """An error has spoilt the CUDA context. That is no input's fault, and nothing more can run in this process."""
 
 
 def attempt[Item, Result](work: Callable[[Item], Result], item: Item) -> Result | UserError:

@@ -71,7 +71,7 @@ def killing_a_worker(midway):
         while not killed and not over.is_set():
             for process in psutil.Process().children(recursive=True) if midway() else []:
                 with suppress(psutil.Error):
-                    if not killed and "".join(process.cmdline()).startswith("ray::_call"):
+                    if not killed and "".join(process.cmdline()).startswith("ray::Worker.call"):
                         process.kill()
                         killed.append(process.pid)
             time.sleep(0.01)

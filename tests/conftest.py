@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,6 +14,12 @@ FOR_WORKERS = "GPUSPK_TEST_MODELS"  # pytest-xdist starts them after GPUSPK_MODE
 HUBS = ("HF_ENDPOINT", "MODELSCOPE_ENDPOINT")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--pretend-card", action="store_true", help="let device=auto find the GPU of tools/pretend_card.py"
+    )
+
+
 def pytest_configure(config):
     """The built-in models and no download, for every test and every process that one starts."""
     config.addinivalue_line("markers", "pretrained: uses the models in GPUSPK_MODELS, and is skipped without them")
@@ -21,6 +28,11 @@ def pytest_configure(config):
     environment = patch.dict(os.environ, dict.fromkeys(HUBS, "https:///no-hub"), GPUSPK_MODELS=os.devnull)
     environment.start()
     config.add_cleanup(environment.stop)
+    if config.getoption("--pretend-card"):
+        from tools.pretend_card import pretend_card
+
+        config.add_cleanup((stack := ExitStack()).close)
+        stack.enter_context(pretend_card())
 
 
 @pytest.fixture(scope="session")

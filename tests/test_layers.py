@@ -9,7 +9,7 @@ import pytest
 import gpuspk
 
 LAYERS = [
-    "constants errors limits settings device conf",
+    "constants errors limits settings device memory conf",
     "ops",
     "models",
     "simulation",

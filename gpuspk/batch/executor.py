@@ -1,20 +1,13 @@
 """Where work runs: the one `map` that archives, sweeps and sharded EM share."""
 
 import logging
-import os
-import platform
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from contextlib import ExitStack, closing, contextmanager
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-from gpuspk.batch.environment import environment
 from gpuspk.batch.private_ray import PRIVATE_NODE, NotPrivate, private_ray
 from gpuspk.errors import UserError
-from gpuspk.models.pretrained import FOLDER_VARIABLE, ModelsMissing, named_folder
 from gpuspk.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -50,7 +43,9 @@ def executor(settings: Settings) -> Iterator[Mapper]:
             )
             mapper: Mapper = map
         else:
-            mapper = partial(_ray_map, _worker_options(settings))
+            from gpuspk.batch.actors import Actors
+
+            mapper = stack.enter_context(closing(Actors(*_workers(settings), settings.executor.retries))).map
         yield mapper
 
 
@@ -83,60 +78,19 @@ def _check_reachable(address: str) -> None:
             ) from error
 
 
-def _worker_options(settings: Settings) -> dict[str, int]:
+def _workers(settings: Settings) -> tuple[int, int, int]:
+    """How many there is room for, and the cores and GPUs of each."""
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    with_gpus = [node for node in nodes if node.get("GPU") and settings.device != "cpu"]
-    if with_gpus:
-        cores = min(int(node.get("CPU", 0) // node["GPU"]) for node in with_gpus)
-        log.info("Ray runs %d workers, each with a GPU", sum(node["GPU"] for node in with_gpus))
-    elif settings.device == "cuda":
+    if with_gpus := [node for node in nodes if node.get("GPU") and settings.device != "cpu"]:
+        count = sum(int(node["GPU"]) for node in with_gpus)
+        log.info("Ray runs %d workers, each with a GPU", count)
+        return count, min(int(node.get("CPU", 0) // node["GPU"]) for node in with_gpus), 1
+    if settings.device == "cuda":
         raise UserError("device=cuda was asked for, but the Ray cluster has no GPU. Use device=cpu or device=auto.")
-    else:
-        sizes = [int(node.get("CPU", 0)) for node in nodes]
-        cores = min([settings.executor.cores, *filter(None, sizes)])
-        log.info("Ray runs %d workers, each with %d cores", sum(size // cores for size in sizes), cores)
-    # max_calls=0 keeps a GPU's worker, with its compiled kernels, from one item to the next.
-    return {
-        "num_cpus": cores,
-        "num_gpus": int(bool(with_gpus)),
-        "max_retries": settings.executor.retries,
-        "max_calls": 0,
-    }
-
-
-def _ray_map(options: dict[str, Any], function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    import ray
-
-    task = ray.remote(**options)(_call)
-    shared = ray.put(function)
-    pending = deque(task.remote(shared, item, Path.cwd(), named_folder(), options["num_cpus"]) for item in items)
-    try:
-        while pending:
-            yield ray.get(pending.popleft())
-    except ray.exceptions.RayTaskError as error:
-        raise error.cause from error
-    except ray.exceptions.RayError as error:
-        raise UserError(
-            f"Ray lost a worker more than executor.retries={options['max_retries']} times on the same work "
-            f"({type(error).__name__}). If memory ran out, lower the sizes or raise executor.cores; then run again."
-        ) from error
-
-
-def _call(function: Callable[[Any], Any], item: Any, folder: Path, models: Path | None, cores: int) -> Any:
-    import torch
-
-    torch.set_num_threads(max(cores, 1))
-    with suppress(OSError):
-        os.chdir(folder)  # relative paths mean what they meant to the caller
-    # The head's folder of models holds here too, unless only the worker's own is to be found.
-    follows = models and (models.is_dir() or not named_folder())
-    try:
-        with environment(**({FOLDER_VARIABLE: str(models)} if follows else {})):
-            return function(item)
-    except ModelsMissing as error:
-        raise UserError(
-            f"The run uses the pretrained models, but the Ray worker on {platform.node()} cannot get them. "
-            f"Name a folder that every node sees in {FOLDER_VARIABLE}. On that worker: {error}"
-        ) from None
+    sizes = [int(node.get("CPU", 0)) for node in nodes]
+    cores = min([settings.executor.cores, *filter(None, sizes)])
+    count = max(1, sum(size // cores for size in sizes))
+    log.info("Ray runs %d workers, each with %d cores", count, cores)
+    return count, cores, 0

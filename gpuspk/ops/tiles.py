@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.grad import conv2d_weight
 
+from gpuspk.memory import shrunk
 from gpuspk.ops import onednn
 from gpuspk.ops.threads import in_threads, worth_threads
 
@@ -24,7 +25,7 @@ _FLOAT32_TILES = 16  # how many are added up before the sum moves on to float64
 
 def tile_rows(width: int, device: torch.device, threads: int | None = None) -> int:
     """How many rows of `width` elements to work on at once."""
-    elements = _CPU_TILE * (threads or torch.get_num_threads()) if device.type == "cpu" else _GPU_TILE
+    elements = _CPU_TILE * (threads or torch.get_num_threads()) if device.type == "cpu" else shrunk(_GPU_TILE, device)
     return max(64, elements // max(width, 1) // 64 * 64)
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gpuspk.constants import RATE
+from gpuspk.memory import shrunk
 from gpuspk.models.calibration import SegmenterCalibration
 from gpuspk.ops.precision import exact_float32
 from gpuspk.ops.threads import each
@@ -39,6 +40,7 @@ def frame_total(samples: int) -> int:
 def over_windows(work: Callable[[Tensor], Tensor], windows: Sequence[Tensor], batch: Mapping[str, int]) -> list[Tensor]:
     """`work` on the (windows, samples) of each wave, in batches across waves of the size for their kind of device."""
     rows, device = [row for own in windows for row in own], windows[0].device
-    batches = [rows[at : at + batch[device.type]] for at in range(0, len(rows), batch[device.type])]
+    size = shrunk(batch[device.type], device)
+    batches = [rows[at : at + size] for at in range(0, len(rows), size)]
     with exact_float32(device):
         return [*torch.cat(each(lambda some: work(torch.stack(some)), batches, device)).split([*map(len, windows)])]

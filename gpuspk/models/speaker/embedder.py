@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gpuspk.constants import RATE
+from gpuspk.memory import shrinking, shrunk
 from gpuspk.models.speaker.scoring import Scoring
 from gpuspk.ops.threads import each
 
@@ -26,6 +27,7 @@ class Embedder(Protocol):
         """Embed each of `waves`, a few seconds of one speaker at 16 kHz: (len(waves), size), of unit length."""
 
 
+@shrinking
 def in_batches(embed: Callable[[Tensor], Tensor], waves: Sequence[Tensor], size: int, seconds: float) -> Tensor:
     """`embed`, which maps (batch, samples) to (batch, size), on waves of any lengths, in batches of about `seconds`.
 
@@ -37,7 +39,7 @@ def in_batches(embed: Callable[[Tensor], Tensor], waves: Sequence[Tensor], size:
     batches = [
         (length, indices[first : first + count])
         for length, indices in by_length.items()
-        if (count := max(1, int(seconds * RATE / length)))
+        if (count := shrunk(seconds * RATE / length, waves[0].device))
         for first in range(0, len(indices), count)
     ]
 

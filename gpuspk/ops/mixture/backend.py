@@ -8,6 +8,7 @@ from types import ModuleType
 import torch
 from torch import Tensor
 
+from gpuspk.memory import check_context, is_out_of_memory
 from gpuspk.ops.mixture import reference
 from gpuspk.ops.mixture.types import Densities, Mixtures
 
@@ -40,9 +41,10 @@ def checked_kernels(device: torch.device, dims: int, dtype: torch.dtype) -> Modu
     try:
         kernels = import_module("gpuspk.ops.mixture.kernels")
         torch.testing.assert_close(results(kernels), expected, atol=1e-3, rtol=0)
-    except torch.OutOfMemoryError:
-        raise  # no fault of the kernels, and nothing to remember
     except Exception as error:  # a missing Triton, compiler or driver each fails in its own way
+        check_context(error)
+        if is_out_of_memory(error):
+            raise  # no fault of the kernels, and nothing to remember
         cause = f"{type(error).__name__}: {str(error).strip()[:300]}"
         log.warning("The fused mixture kernels failed their check on %s, so plain torch is used. %s", device, cause)
         return reference

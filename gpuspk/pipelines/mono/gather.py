@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import batched
 from pathlib import Path
+
+import torch
 
 from gpuspk.constants import RATE
 from gpuspk.device import ahead, resolve_device, upload
@@ -10,12 +13,13 @@ from gpuspk.errors import UserError, only
 from gpuspk.io.bank import Bank
 from gpuspk.io.bank.manifest import Speaker
 from gpuspk.io.sources import Recording
+from gpuspk.memory import shrinking, shrunk
 from gpuspk.models.diarization.diarizer import Diarization, Diarizer
 from gpuspk.models.segmentation.segmenter import STEP, frame_total
 from gpuspk.pipelines.channels.join import join_channels
 from gpuspk.pipelines.enroll.voices import enrolled_voices
 from gpuspk.pipelines.evidence import MonoEvidence
-from gpuspk.pipelines.mono.pieces import Piece, batches
+from gpuspk.pipelines.mono.pieces import Piece, batches, decoded
 from gpuspk.pipelines.naming import with_priors
 from gpuspk.pipelines.stages import load_diarizer
 from gpuspk.settings import Settings
@@ -75,10 +79,9 @@ def gather_many(
 
     done: dict[int | None, list[Diarization]] = {}
     described = (Recording(item) if isinstance(item, Path) else item for item in recordings)
-    for batch in ahead(batches(described, settings.channels, BATCH_BLOCKS * settings.sizes.block_seconds * RATE)):
-        pieces = [item for item in batch if isinstance(item, Piece)]
-        whole = [piece.last and not piece.start and piece.channel is None for piece in pieces]
-        found = iter(diarizer([upload(piece.wave, device) for piece in pieces], whole) if pieces else ())
+    size = BATCH_BLOCKS * settings.sizes.block_seconds * RATE
+    for batch in ahead(batches(decoded(described, settings.channels, device), size)):
+        found = iter(_diarized(diarizer, [item for item in batch if isinstance(item, Piece)], device))
         for item in batch:
             if isinstance(item, UserError):
                 yield item
@@ -87,3 +90,12 @@ def gather_many(
             progress(len(item.wave) / RATE)
             if item.last:
                 yield evidence(item, done)
+
+
+@shrinking
+def _diarized(diarizer: Diarizer, pieces: list[Piece], device: torch.device) -> list[Diarization]:
+    found = []
+    for some in batched(pieces, shrunk(len(pieces), device)):
+        whole = [piece.last and not piece.start and piece.channel is None for piece in some]
+        found += diarizer([upload(piece.wave, device) for piece in some], whole)
+    return found

@@ -1,18 +1,21 @@
 """Cut recordings into pieces of a few minutes, and batch those across recordings."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gpuspk.constants import RATE
+from gpuspk.device import ahead_of_each
 from gpuspk.errors import UserError
 from gpuspk.io.sources import Recording
 from gpuspk.pipelines.channels.streams import Streams
 from gpuspk.settings.channels import ChannelSettings
 
 PIECE = 300 * RATE  # samples that are diarized together; a stream's last piece may be half as long again
+DECODERS, DEPTH = 8, 12  # the most recordings that are decoded at once, and the pieces by which each may run ahead
 
 
 class Piece(NamedTuple):
@@ -23,13 +26,25 @@ class Piece(NamedTuple):
     last: bool = False  # of the recording
 
 
-def batches(
-    recordings: Iterable[Recording], settings: ChannelSettings, samples: float
-) -> Iterator[list[Piece | UserError]]:
-    """Pieces in order, as many at a time as make `samples` if each were as long as their longest."""
+def decoded(
+    recordings: Iterable[Recording], settings: ChannelSettings, device: torch.device
+) -> Iterator[Piece | UserError]:
+    """The pieces of each in turn. For a GPU, several recordings are decoded at once, into pinned memory."""
+    each = (_pieces(recording, settings) for recording in recordings)
+    if device.type == "cpu":
+        return chain.from_iterable(each)
+    return ahead_of_each((map(_pinned, own) for own in each), min(torch.get_num_threads(), DECODERS), DEPTH)
+
+
+def _pinned(item: Piece | UserError) -> Piece | UserError:
+    return item._replace(wave=item.wave.pin_memory()) if isinstance(item, Piece) else item
+
+
+def batches(pieces: Iterable[Piece | UserError], samples: float) -> Iterator[list[Piece | UserError]]:
+    """As many at a time as make `samples` if each were as long as their longest."""
     batch: list[Piece | UserError] = []
     longest = RATE
-    for item in (item for recording in recordings for item in _pieces(recording, settings)):
+    for item in pieces:
         length = len(item.wave) if isinstance(item, Piece) else 0
         if batch and (len(batch) + 1) * max(longest, length) > samples:
             yield batch
