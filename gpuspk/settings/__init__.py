@@ -12,6 +12,7 @@ from gpuspk.settings.paper import PaperDecision, PaperSettings
 from gpuspk.settings.spatial import ActivityDecision, SpatialSettings
 from gpuspk.settings.sweep import SweepSettings
 from gpuspk.settings.tracker import TrackerSettings
+from gpuspk.settings.transcribe import TranscribeSettings
 from gpuspk.settings.verify import VerifySettings
 from gpuspk.settings.voice import NamingDecision, VoiceSettings
 
@@ -56,6 +57,7 @@ class Settings:
     sweep: SweepSettings = field(default_factory=SweepSettings)
     verify: VerifySettings = field(default_factory=VerifySettings)
     live: LiveSettings = field(default_factory=LiveSettings)
+    transcribe: TranscribeSettings = field(default_factory=TranscribeSettings)
     executor: ExecutorSettings = field(default_factory=ExecutorSettings)
 
     def __post_init__(self) -> None:
