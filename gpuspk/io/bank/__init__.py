@@ -4,7 +4,7 @@
     people/ID/CLIP.wav, photo.jpg     exact float samples
     noise/CLIP.wav
     people/ID/entry.json              the manifest's part for this folder, by which it is known if the manifest lacks it
-    models/GROUP/KEY.safetensors      GROUP changes with the audio of the people whom the models came from
+    models/GROUP/KEY.safetensors      see `derived`
 
 A change takes the lock, reads the manifest afresh, writes new files under hidden names, and moves them into place, the
 manifest last. So a kill or a full disk leaves the old bank or the new. Only then does it delete what it was asked to
@@ -27,9 +27,9 @@ from filelock import FileLock
 from gpuspk import limits
 from gpuspk.constants import RATE
 from gpuspk.errors import UserError
+from gpuspk.io.bank.derived import Derived, drop_stale
 from gpuspk.io.bank.folders import (
     ENTRY,
-    HEX,
     NOISE,
     PEOPLE,
     PHOTO,
@@ -43,14 +43,14 @@ from gpuspk.io.bank.folders import (
 from gpuspk.io.bank.manifest import Clip, Manifest, Speaker, digest, read_manifest, write_manifest
 from gpuspk.io.bank.photos import small_photo
 from gpuspk.io.names import clean_name, name_key, suggestion
-from gpuspk.io.paths import MANIFEST, atomic, is_junk, printable, write_text
+from gpuspk.io.paths import MANIFEST, atomic, is_junk, native, printable
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 log = logging.getLogger(__name__)
 
-LOCK, MEMBERS = ".lock", "members.txt"
+LOCK = ".lock"
 Stage = Callable[[Path], Path]  # gives the hidden file that will take a path's place when the change is committed
 
 
@@ -163,7 +163,7 @@ class Bank:
         import torch
 
         with suppress(soundfile.SoundFileError, KeyError):
-            samples, _ = soundfile.read(bytes(self._files[clip.id]), dtype="float32")
+            samples, _ = soundfile.read(native(self._files[clip.id]), dtype="float32")
             if samples.shape == (round(clip.seconds * RATE),):
                 return torch.from_numpy(samples)
         raise UserError(
@@ -248,21 +248,14 @@ class Bank:
 
         `key` must tell apart everything else that `build` uses, such as settings and the ids of noise clips.
         """
-        from gpuspk.io.tensor_file import on_cpu, read_tensors, write_tensors
+        from gpuspk.io.tensor_file import on_cpu
 
-        members = [speaker.fingerprint for speaker in speakers]
-        folder = self.path / "models" / (members[0] if len(members) == 1 else digest(*members))
-        file = folder / f"{digest(key)}.safetensors"
-        if (tensors := read_tensors(file)) is None:
+        place = Derived(self.path, key, speakers)
+        if (tensors := place.read()) is None:
             tensors = on_cpu(build())
             with suppress(OSError, UserError), self._lock():  # a bank that cannot be written still serves
                 unchanged = (self.path / MANIFEST).read_bytes() == self._text
-                latest = self.speakers if unchanged else read_manifest(self.path / MANIFEST).speakers
-                ids = {speaker.id for speaker in speakers}
-                if {speaker.fingerprint for speaker in latest if speaker.id in ids}.issuperset(members):
-                    if len(members) != 1:
-                        write_text(folder / MEMBERS, "\n".join(members))
-                    write_tensors(file, tensors)
+                place.write(tensors, self.speakers if unchanged else read_manifest(self.path / MANIFEST).speakers)
         return tensors
 
     def _recover(self) -> None:
@@ -345,15 +338,7 @@ class Bank:
             finally:
                 self.reload()
                 tidy(self.path)
-                self._drop_stale_models()
-
-    def _drop_stale_models(self) -> None:
-        current = {speaker.fingerprint for speaker in self.speakers}
-        for folder in [*self.path.glob(f"models/{HEX}")]:
-            if folder.name not in current:
-                members = folder / MEMBERS
-                if not members.exists() or not current.issuperset(members.read_text(errors="replace").split()):
-                    delete(folder)
+                drop_stale(self.path, self.speakers)
 
 
 def _files(folder: Path, entry: Manifest) -> Iterator[tuple[Clip, Path]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from gpuspk.constants import RATE
 from gpuspk.errors import UserError
 from gpuspk.io.bank.manifest import Clip, Manifest, read_manifest
+from gpuspk.io.paths import native
 
 PEOPLE, NOISE = "people", "noise"
 PHOTO, ENTRY = "photo.jpg", "entry.json"
@@ -38,7 +39,7 @@ def describe(file: Path, owner: str | None = None) -> Unlisted:
     with suppress(UserError):
         entry = read_manifest(file.with_name(ENTRY))
     with suppress(soundfile.SoundFileError):
-        header = soundfile.info(bytes(file))
+        header = soundfile.info(native(file))
         seconds = header.frames / RATE if (header.samplerate, header.channels) == (RATE, 1) else 0.0
     origin = next((clip.origin for clip in entry.clips if clip.id == file.stem), "(not recorded)")
     name = owner or next((speaker.name for speaker in entry.speakers), f"Person {file.parent.name}")
