@@ -27,7 +27,8 @@ def command(
     from gpuspk.io.bank import Bank
     from gpuspk.live.app import create_app
     from gpuspk.live.server import serve
+    from gpuspk.review.app import add_reports
 
     torch.set_num_threads(1)  # a block is too little to share: more threads would only spin
     risk = "Browsers give no microphone to a remote plain-HTTP page."
-    serve(lambda token: create_app(Bank(bank, create=True), settings, token), host, port, risk)
+    serve(lambda token: create_app(Bank(bank, create=True), settings, token, add_reports), host, port, risk)

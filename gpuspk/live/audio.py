@@ -1,22 +1,28 @@
 """Audio on its way through the live server: off the wire, into an enrolment, held for naming, stored on request."""
 
-import wave
-from collections.abc import Iterator
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from os import SEEK_END
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gpuspk.constants import RATE
+from gpuspk.constants import RATE, UNKNOWN
 from gpuspk.errors import UserError
 from gpuspk.io.audio import Resampler
 from gpuspk.io.audio.cleaning import LOUDEST
+from gpuspk.io.names import is_unknown
+from gpuspk.io.paths import atomic
+from gpuspk.io.timeline import Turn
 from gpuspk.models.segmentation.vad import CHUNK, SpeechDetector
 
 FORMATS = {"f32": ("<f4", 1), "s16": ("<i2", 32768)}  # sample type, full scale
 RATES = range(8_000, 192_001)
 PIECE_BYTES = 1 << 20
+HEADER = struct.Struct("<4sI8sIHHIIHH4sI")  # of a WAV file
 ENROLMENT_SECONDS = 300  # the longest recording of one enrolment
 
 
@@ -82,26 +88,36 @@ class Capture:
 class UnknownSpeech:
     """The latest `seconds` of each of the latest `voices` unknown voices, in memory only."""
 
-    def __init__(self, seconds: float, voices: int) -> None:
+    def __init__(self, seconds: float, voices: int, first: int = 0) -> None:
         self._most_bytes, self._most_voices = 2 * round(seconds * RATE), voices
-        self._undecided = bytearray()
-        self._first = 0  # the sample with which `_undecided` starts
+        self._unsorted = bytearray()
+        self._first = first  # the sample with which `_unsorted` starts
         self.voices: dict[str, bytearray] = {}
 
     def hear(self, pcm: bytes) -> None:
-        self._undecided += pcm
+        self._unsorted += pcm
 
-    def settle(self, end: float, voice: str | None) -> None:
-        """Give what was heard up to the time `end` to `voice`, or drop it."""
-        size = min(2 * (round(end * RATE) - self._first), len(self._undecided))
-        if voice:
-            held = self.voices[voice] = self.voices.pop(voice, bytearray())
-            held += self._undecided[:size]
-            del held[: -self._most_bytes]
-            if len(self.voices) > self._most_voices:
-                del self.voices[next(iter(self.voices))]
-        del self._undecided[:size]
-        self._first += size // 2
+    def sort(self, turns: Sequence[Turn], end: float) -> None:
+        """Give what was heard up to the time `end` to the unknown voices that talk alone in it, and drop the rest.
+
+        `turns` are in the order of their ends.
+        """
+        count = max(0, min(round(end * RATE) - self._first, len(self._unsorted) // 2))
+        samples, talkers, spans = np.frombuffer(self._unsorted[: 2 * count], np.int16), np.zeros(count, np.int8), []
+        for turn in turns[bisect_right(turns, self._first / RATE, key=lambda turn: turn.end) :]:
+            span = slice(*(max(0, round(time * RATE) - self._first) for time in (turn.start, turn.end)))
+            talkers[span] += 1
+            if is_unknown(turn.speaker) and turn.speaker != UNKNOWN:  # a plain `unknown` may be several people
+                spans.append((turn.speaker, span))
+        for voice, span in spans:
+            if pcm := samples[span][talkers[span] == 1].tobytes():
+                held = self.voices[voice] = self.voices.pop(voice, bytearray())
+                held += pcm
+                del held[: -self._most_bytes]
+                if len(self.voices) > self._most_voices:
+                    del self.voices[next(iter(self.voices))]
+        del self._unsorted[: 2 * count]
+        self._first += count
 
 
 class Recording:
@@ -109,33 +125,34 @@ class Recording:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("xb", buffering=0)
-        self._wave = wave.open(self._file, "wb")  # noqa: SIM115
-        self._wave.setparams((1, 2, RATE, 0, "NONE", ""))
-        self._wave.writeframes(b"")
 
     def write(self, pcm: bytes, first: int) -> None:
-        """Store `pcm`, which starts at the meeting's sample `first`."""
-        while gap := first - self._wave.tell():
-            self._wave.writeframes(bytes(2 * min(gap, 60 * RATE)))
-        self._wave.writeframes(pcm)
+        """Store `pcm`, which starts at the meeting's sample `first`. The file is made if it is not there."""
+        if not self.path.exists():
+            with atomic(self.path) as temporary:
+                temporary.write_bytes(_header(0))
+        if pcm:
+            with self.path.open("r+b") as file:
+                file.seek(HEADER.size + 2 * first)
+                file.write(pcm)
+                size = file.seek(0, SEEK_END) - HEADER.size
+                file.seek(0)
+                file.write(_header(size))
 
     def snapshot(self) -> Iterator[bytes]:
         """The file as it is now, piece by piece, however it grows meanwhile."""
-        size = self._file.tell()
-        with self.path.open("rb") as file:
-            header = file.read(PIECE_BYTES)
+        size = self.path.stat().st_size
 
         def pieces() -> Iterator[bytes]:
-            yield header
+            yield _header(size - HEADER.size)
             with self.path.open("rb") as file:
-                file.seek(len(header))
+                file.seek(HEADER.size)
                 while piece := file.read(min(PIECE_BYTES, size - file.tell())):
                     yield piece
 
         return pieces()
 
-    def close(self) -> None:
-        with self._file:
-            self._wave.close()
+
+def _header(size: int) -> bytes:
+    """For `size` bytes of 16-bit mono samples. The `wave` module cannot go on with a file."""
+    return HEADER.pack(b"RIFF", size + 36, b"WAVEfmt ", 16, 1, 1, RATE, 2 * RATE, 2, 16, b"data", size)

@@ -1,6 +1,7 @@
 """The two WebSockets: one that listens to a meeting and one that records for the bank. See docs/live.md."""
 
 import json
+from base64 import b64decode
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -11,11 +12,12 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from gpuspk.batch.causes import explain
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
+from gpuspk.io.names import suggestion
 from gpuspk.io.paths import printable
 from gpuspk.live.audio import ENROLMENT_SECONDS, Capture, Decoder
 from gpuspk.live.guard import Pace
 from gpuspk.live.hub import Hub
-from gpuspk.live.meeting import LiveMeeting
+from gpuspk.live.meeting import LiveMeeting, Reply
 
 Message = bytes | dict[str, Any]
 
@@ -48,38 +50,36 @@ class Sockets:
 
     async def _listen(self, socket: WebSocket) -> None:
         hub = self._hub
-        decoder, key = _decoder(socket), socket.query_params.get("meeting")
+        decoder, key = _decoder(socket, "meeting"), socket.query_params.get("meeting")
 
-        def join() -> tuple[LiveMeeting, list[dict[str, Any]]]:
-            meeting = hub.meeting(key) if key else hub.start_meeting()
+        def join() -> tuple[LiveMeeting, list[Reply]]:
+            hub.follow_bank()
+            meeting = hub.meetings.get(key) if key else hub.meetings.start()
             return meeting, meeting.connect(socket, decoder)
 
-        def answer(message: Message) -> list[dict[str, Any]]:
-            if meeting.socket is not socket:
-                raise UserError("Another window or client has taken this meeting over.")
-            hub.follow_bank(at_once=False)
+        def obey(message: Message) -> list[Reply]:
+            meeting.check(socket)
+            hub.follow_bank()
             match message:
-                case bytes():
-                    return meeting.push(message)
                 case {"type": "keep_audio", "on": bool(on)}:
                     return meeting.keep_audio(on)
                 case {"type": "pause"}:
                     return meeting.pause()
                 case {"type": "end"}:
-                    return meeting.end()
+                    return hub.end(meeting)
             raise UserError("Send audio, or a JSON message of the type `pause`, `end` or `keep_audio`.")
 
         meeting, replies = await hub.run(join)
         try:
             await socket.send_json(replies[0])
             async for message in self._messages(socket):
-                for reply in await hub.run(answer, message):
+                answer = hub.hear(meeting, socket, message) if isinstance(message, bytes) else hub.run(obey, message)
+                for reply in await answer:
                     await socket.send_json(reply)
-                if meeting.ended:
+                if meeting.facts.ended:
                     return await socket.close()
         finally:
-            if meeting.socket is socket:
-                meeting.socket = None
+            hub.later(meeting.leave, socket)
 
     async def _enrol(self, socket: WebSocket) -> None:
         hub = self._hub
@@ -93,7 +93,8 @@ class Sockets:
                     counts = {"seconds": capture.seconds, "speech_seconds": capture.speech_seconds}
                     return {"type": "progress", **counts, "full": capture.seconds >= ENROLMENT_SECONDS}
                 case {"type": "save", "name": str(name)}:
-                    return {"type": "saved", **hub.enrol(name, capture.samples, "the live page")}
+                    photo = _photo(message.get("photo"))
+                    return {"type": "saved", **hub.enrol(name, capture.samples, "the live page", photo)}
                 case {"type": "noise"}:
                     return {"type": "saved", **hub.add_noise(capture)}
             raise UserError("Send audio, or a JSON message of the type `noise`, or `save` with a `name`.")
@@ -121,8 +122,20 @@ def _parse(text: str) -> Any:
         raise UserError("A text message must be JSON. Send audio as binary messages.") from None
 
 
-def _decoder(socket: WebSocket) -> Decoder:
-    return Decoder(socket.query_params.get("rate", ""), socket.query_params.get("format", "f32"))
+def _photo(text: Any) -> bytes | None:
+    try:
+        return None if text is None else b64decode(text, validate=True)
+    except ValueError, TypeError:
+        raise UserError("A `photo` must be an image file in base64.") from None
+
+
+def _decoder(socket: WebSocket, *further: str) -> Decoder:
+    """For the socket's query, which may also have the `further` parameters."""
+    query, known = socket.query_params, ("rate", "format", "token", *further)
+    for key in query:
+        if key not in known:
+            raise UserError(f"{socket.url.path} has no query parameter {key[:40]!r}. {suggestion(key[:40], known)}")
+    return Decoder(query.get("rate", ""), query.get("format", "f32"))
 
 
 def _error(error: Exception) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The review server's routes. A key in a path is only ever looked up."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -8,6 +9,7 @@ from fastapi import Body, FastAPI, Response
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
+from gpuspk.errors import UserError
 from gpuspk.live.guarded import guarded_app
 from gpuspk.report.share import ENDING
 from gpuspk.review.actions import Action
@@ -20,12 +22,22 @@ Text = Annotated[str, Body()]
 def create_app(bank: Path, out: Path, settings: Settings, token: str | None = None) -> FastAPI:
     """The pages of the results in `out`, and their API. Without a `token` it answers at loopback names only."""
     desk = Desk(bank, out, settings)
+    if not desk.keys:
+        raise UserError(f"{out} holds no results. Give the folder that `gpuspk identify -o` wrote.")
     app = guarded_app(settings.live, token, desk.writer.flush)
-    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    app.add_api_route("/", lambda: HTMLResponse(desk.index_page()))
+    _add_routes(app, desk)
+    return app
 
-    @app.get("/")
-    def index() -> Response:
-        return HTMLResponse(desk.index_page())
+
+def add_reports(app: FastAPI, bank: Path, out: Path, settings: Settings) -> Callable[[], None]:
+    """Serve the reports in `out`, without an index, from another app. Returns what to call when that stops."""
+    _add_routes(app, desk := Desk(bank, out, settings))
+    return desk.writer.flush
+
+
+def _add_routes(app: FastAPI, desk: Desk) -> None:
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
 
     @app.get("/meetings/{key:path}")
     def meeting(key: str) -> Response:
@@ -56,5 +68,3 @@ def create_app(bank: Path, out: Path, settings: Settings, token: str | None = No
     @app.post("/api/names")
     def name_voice(meeting: Text, voice: Text, name: Text) -> dict[str, Any]:
         return desk.name_voice(meeting, voice, name)
-
-    return app

@@ -9,7 +9,6 @@ from gpuspk.batch.records import all_records
 from gpuspk.batch.refresh import name_voice
 from gpuspk.batch.result import Result
 from gpuspk.batch.summary import write_summary
-from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.paths import printable
 from gpuspk.io.timeline import Timeline
@@ -27,11 +26,9 @@ from gpuspk.settings import Settings
 class Desk:
     def __init__(self, bank: Path, out: Path, settings: Settings) -> None:
         self._bank, self._out, self._settings = Bank(bank).path, out, settings
-        self._keys = self._find_keys()
+        self.keys = self._find_keys()
         self._naming = Lock()
         self.writer = Writer(lambda key: self._result(key).refresh())
-        if not self._keys:
-            raise UserError(f"{out} holds no results. Give the folder that `gpuspk identify -o` wrote.")
 
     def index_page(self) -> str:
         self.writer.flush()
@@ -100,11 +97,11 @@ class Desk:
         return {printable(key): key for key in all_records(self._out)}
 
     def _result(self, key: str) -> Result:
-        if key not in self._keys:
-            self._keys = self._find_keys()
-        if key not in self._keys:
+        if key not in self.keys:
+            self.keys = self._find_keys()
+        if key not in self.keys:
             raise NotFound("There is no such meeting. It may have been moved; go back to the index.")
-        return Result(Bank(self._bank), self._out, self._keys[key])
+        return Result(Bank(self._bank), self._out, self.keys[key])
 
 
 def _address(kind: str, key: str) -> str:

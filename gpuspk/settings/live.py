@@ -11,11 +11,11 @@ class LiveSettings:
 
     enrol_seconds: float = 45.0  # of speech, at which the page's enrolment bar is full
     noise_seconds: float = 15.0  # of the room's noise that the page records
-    recordings: str = "gpuspk-recordings"  # the folder for a meeting's audio, used only when someone asks to store it
+    recordings: str = "gpuspk-recordings"  # the folder for timelines, and for audio if someone asks to store it
     unknown_seconds: float = 60.0  # of each unknown voice's latest speech, held in memory so that it can be named
     unknown_voices: int = 8  # per meeting whose speech is held; the one heard longest ago makes way
     streams: int = 32  # sockets open at once
-    meetings: int = 64  # timelines held in memory; the oldest that is not in progress makes way
+    meetings: int = 64  # held in memory with their voices; older ones are read from the folder again
     messages_per_second: float = 500.0  # per socket, and for all other requests together; faster ones are made to wait
     upload_megabytes: float = 20.0  # per request, such as a photo
 

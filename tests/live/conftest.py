@@ -7,8 +7,10 @@ from fastapi.testclient import TestClient
 from gpuspk.io.bank import Bank
 from gpuspk.live.app import create_app
 from gpuspk.pipelines.enroll.people import enroll_samples
+from gpuspk.review.app import add_reports
 from gpuspk.settings import Settings
 from gpuspk.settings.live import LiveSettings
+from tests.browser import chromium
 from tests.live.serving import in_a_room, voice
 
 
@@ -32,7 +34,9 @@ def start(bank, tmp_path):
 
         def start(token=None, **live):
             settings = Settings(live=LiveSettings(recordings=str(tmp_path / "stored"), **live))
-            return stack.enter_context(TestClient(create_app(bank, settings, token), "http://localhost:8000"))
+            return stack.enter_context(
+                TestClient(create_app(bank, settings, token, add_reports), "http://localhost:8000")
+            )
 
         yield start
 
@@ -40,3 +44,17 @@ def start(bank, tmp_path):
 @pytest.fixture
 def client(start):
     return start()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("live")
+
+
+@pytest.fixture(scope="module")
+def browser(folder):
+    """Chromium plays the file from its start whenever a page opens the microphone."""
+    microphone = f"--use-file-for-fake-audio-capture={folder / 'microphone.wav'}%noloop"
+    names = "--host-resolver-rules=MAP gpu.test 127.0.0.1"
+    with chromium("--use-fake-device-for-media-stream", microphone, names) as browser:
+        yield browser

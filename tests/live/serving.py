@@ -2,9 +2,11 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -42,11 +44,67 @@ def share(turns, speaker, start, end):
 
 @contextmanager
 def served(bank, *arguments, **environment):
-    """Yields the process and the address that it printed."""
+    """Yields the process and the address that it printed. It runs, and so keeps its meetings, beside the bank."""
     program = "import sys; from gpuspk.cli.app import main; sys.exit(main())"
     command = [sys.executable, "-c", program, "live", bank, "--port", "0", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | environment) as process:
+    environment = {"PYTHONPATH": str(Path(gpuspk.__file__).parents[1])} | environment
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | environment, cwd=Path(bank).parent
+    ) as process:
         try:
             yield process, process.stdout.readline().strip()
         finally:
             process.send_signal(signal.SIGINT)
+
+
+class Link:
+    """A relay on loopback to a server there. `stall()` makes it swallow all that passes, and close nothing."""
+
+    def __init__(self, port):
+        self.target, self._listener, self._epoch = port, socket.create_server(("127.0.0.1", 0)), 0
+        self.address = f"http://127.0.0.1:{self._listener.getsockname()[1]}/"
+        self._stalled, self._sockets = False, [self._listener]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def stall(self):
+        self._stalled, self._epoch = True, self._epoch + 1
+
+    def mend(self):
+        """New connections work again. WebSockets from before stay dead; those of plain requests are closed."""
+        self._stalled, self._epoch = False, self._epoch + 1
+        for own in self._sockets[1:]:
+            if not own.upgraded:
+                with suppress(OSError):
+                    own.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        for own in self._sockets:
+            with suppress(OSError):
+                own.shutdown(socket.SHUT_RDWR)
+            own.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near, far = _Socket(fileno=self._listener.accept()[0].detach()), _Socket()
+                self._sockets += [near, far]
+                if far.connect_ex(("127.0.0.1", self.target)):
+                    near.close()
+                    continue
+                for pair in ((near, far), (far, near)):
+                    threading.Thread(target=self._pass, args=(*pair, self._epoch), daemon=True).start()
+
+    def _pass(self, source, sink, epoch):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if epoch == self._epoch and not self._stalled:
+                    if data.startswith(b"GET /ws/"):
+                        source.upgraded = sink.upgraded = True
+                    sink.sendall(data)
+        if epoch == self._epoch and not self._stalled:
+            with suppress(OSError):
+                sink.shutdown(socket.SHUT_RDWR)
+
+
+class _Socket(socket.socket):
+    upgraded = False

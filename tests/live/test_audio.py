@@ -1,7 +1,6 @@
 import io
 
 import numpy as np
-import pytest
 import soundfile
 import soxr
 import torch
@@ -9,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuspk.constants import RATE
+from gpuspk.io.timeline import Turn
 from gpuspk.live.audio import ENROLMENT_SECONDS, Capture, Decoder, Recording, UnknownSpeech, from_pcm, to_pcm
 from tests.live.serving import conversation
 
@@ -44,11 +44,14 @@ def test_a_capture_stops_growing(monkeypatch):
 
 def test_only_the_latest_speech_of_the_latest_unknown_voices_is_held():
     held = UnknownSpeech(seconds=2, voices=2)
-    for second, who in enumerate(["a", "b", "a", None, "a", "c"]):
+    turns = [Turn(k, k + 1, f"unknown-{n}") for k, n in enumerate([1, 2, 1, 1, 1, 3])]
+    turns.insert(4, Turn(3, 4, "Ann"))  # two at once
+    for second in range(6):
         held.hear(to_pcm(torch.full((RATE,), second / 8)))
-        held.settle(second + 1, who)
+        held.sort(turns, second + 0.5)
+    held.sort(turns, 99)
     seconds = {who: (8 * from_pcm(pcm)).view(-1, RATE).mean(1).tolist() for who, pcm in held.voices.items()}
-    assert seconds == {"a": [2, 4], "c": [5]}
+    assert seconds == {"unknown-1": [2, 4], "unknown-3": [5]}
 
 
 def test_a_recording_is_whole_at_every_moment_and_keeps_meeting_time(tmp_path, monkeypatch):
@@ -56,9 +59,6 @@ def test_a_recording_is_whole_at_every_moment_and_keeps_meeting_time(tmp_path, m
     recording = Recording(tmp_path / "new" / "m.wav")
     recording.write(to_pcm(torch.tensor([0.5, 0.25])), 3)
     snapshot = recording.snapshot()
-    recording.write(to_pcm(torch.tensor([-0.5])), 6)
+    Recording(recording.path).write(to_pcm(torch.tensor([-0.5])), 6)
     assert soundfile.read(io.BytesIO(b"".join(snapshot)))[0].tolist() == [0, 0, 0, 0.5, 0.25]
     assert soundfile.read(recording.path)[0].tolist() == [0, 0, 0, 0.5, 0.25, 0, -0.5]
-    recording.close()
-    with pytest.raises(FileExistsError):
-        Recording(recording.path)

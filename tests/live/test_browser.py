@@ -5,21 +5,15 @@ from urllib.parse import urlsplit
 
 import pytest
 import soundfile
-import soxr
 from PIL import Image
 from playwright.sync_api import expect
 
-from gpuspk.constants import RATE
 from gpuspk.io.bank import Bank
-from tests.browser import chromium, overflows, tab
+from tests.browser import overflows, tab
+from tests.live.page import button, play
 from tests.live.serving import conversation, in_a_room, served, share, voice
 
 JOHN = "<b>John</b>"
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("live")
 
 
 @pytest.fixture(scope="module")
@@ -27,24 +21,6 @@ def address(folder):
     settings = ["live.enrol_seconds=7", "live.noise_seconds=2", f"live.recordings={folder / 'stored'}"]
     with served(folder / "bank", *settings, GPUSPK_TOKEN="secret") as (_, address):
         yield address
-
-
-@pytest.fixture(scope="module")
-def browser(folder):
-    """Chromium plays the file from its start whenever a page opens the microphone."""
-    microphone = f"--use-file-for-fake-audio-capture={folder / 'microphone.wav'}%noloop"
-    with chromium(
-        "--use-fake-device-for-media-stream", microphone, "--host-resolver-rules=MAP gpu.test 127.0.0.1"
-    ) as b:
-        yield b
-
-
-def play(folder, samples):
-    soundfile.write(folder / "microphone.wav", soxr.resample(samples.numpy(), RATE, 48_000), 48_000, "PCM_16")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def test_two_voices_are_enrolled_and_then_named_as_they_talk(browser, address, folder):
@@ -71,9 +47,9 @@ def test_two_voices_are_enrolled_and_then_named_as_they_talk(browser, address, f
         assert not any(processing[key] for key in ("autoGainControl", "noiseSuppression", "echoCancellation"))
         expect(page.locator("#now-name")).to_have_text("Silence")
         page.evaluate("stream.socket.close()")
-        expect(page.locator("#notice")).to_contain_text("Reconnecting")
+        expect(page.locator("#link")).to_contain_text("Reconnecting")
         expect(page.locator("#now-name")).to_have_text(JOHN)
-        expect(page.locator("#notice")).to_be_hidden()
+        expect(page.locator("#link")).to_be_hidden()
         page.wait_for_function("() => meeting.duration > 14")
         button(page, "Pause").click()
         expect(button(page, "Resume")).to_be_visible()
@@ -85,7 +61,7 @@ def test_two_voices_are_enrolled_and_then_named_as_they_talk(browser, address, f
         for turns in (page.evaluate("timeline.turns"), json.loads(download.value.path().read_text())["turns"]):
             for speaker, start in [("Cori", 0.5), (JOHN, 6.5), ("Cori", 10.8)]:
                 assert share(turns, speaker, start, start + 3) > 0.8
-        assert not (folder / "stored").exists()
+        assert not [*folder.glob("stored/*.wav")]
 
         button(page, f"Edit {JOHN}").click()
         page.fill("#edit-name", "John")

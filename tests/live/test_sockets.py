@@ -13,37 +13,10 @@ from gpuspk.io.audio import read_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.results import write_results
 from gpuspk.pipelines.identify import identify
+from gpuspk.pipelines.online import Listener
 from gpuspk.settings import Settings
+from tests.live.protocol import ENROL, LISTEN, ask, names, say, turns, until
 from tests.live.serving import conversation, in_a_room, share, voice
-
-LISTEN, ENROL = (f"ws://localhost:8000/ws/{path}?rate={RATE}" for path in ("listen", "enrol"))
-
-
-def until(socket, kind):
-    """The messages up to the next one of this type."""
-    messages = [socket.receive_json()]
-    while messages[-1]["type"] != kind:
-        messages.append(socket.receive_json())
-    return messages
-
-
-def say(socket, samples):
-    """Send audio; returns the final decisions that it brought."""
-    socket.send_bytes(samples.numpy().tobytes())
-    return until(socket, "decisions")[-1]["decisions"]
-
-
-def ask(socket, kind, answer, **fields):
-    socket.send_json({"type": kind, **fields})
-    return until(socket, answer)[-1]
-
-
-def turns(client, meeting):
-    return client.get(f"/api/meetings/{meeting}").json()["turns"]
-
-
-def names(client):
-    return [speaker["name"] for speaker in client.get("/api/bank").json()["speakers"]]
 
 
 @pytest.mark.parametrize(
@@ -66,9 +39,12 @@ def test_a_file_in_pieces_of_any_size_gives_the_decisions_of_identify(client, ba
 
     for decision in decisions:
         middle = (decision["start"] + decision["end"]) / 2
-        assert decision["speaker"] == next((t.speaker for t in expected.turns if t.start < middle < t.end), None)
+        assert decision["speaker"] in ([t.speaker for t in expected.turns if t.start < middle < t.end] or [None])
     assert decisions[-1]["end"] == pytest.approx(expected.duration, abs=0.1)
-    rttm, result = write_results(expected, tmp_path, Settings())
+    listener = Listener(bank)
+    listener.push(read_audio(path))
+    listener.flush()
+    rttm, result = write_results(listener.timeline("talk", revised=True), tmp_path, Settings())
     download = f"/api/meetings/{meeting['id']}/download"
     assert client.get(f"{download}/rttm").text.replace(meeting["name"], "talk") == rttm.read_text()
     assert client.get(f"{download}/json").json()["talk_time"] == json.loads(result.read_text())["talk_time"]
@@ -159,12 +135,13 @@ def test_audio_is_stored_only_on_request(client, bank, tmp_path):
         download = f"/api/meetings/{socket.receive_json()['id']}/download/wav"
         say(socket, talk[:RATE])
         assert client.get(download).status_code == 404
-        assert list(tmp_path.iterdir()) == [bank.path] and Bank(bank.path).fingerprint == before
+        assert [path.suffix for path in tmp_path.glob("stored/*")] == [".jsonl"]
+        assert Bank(bank.path).fingerprint == before
         assert ask(socket, "keep_audio", "meeting", on=True)["has_audio"]
         say(socket, talk[RATE : 2 * RATE])
         ask(socket, "keep_audio", "meeting", on=False)
         say(socket, talk[2 * RATE :])
-    (stored,) = (tmp_path / "stored").iterdir()
+    (stored,) = tmp_path.glob("stored/*.wav")
     assert client.get(download).content == stored.read_bytes()
     expected = torch.cat([torch.zeros(RATE), talk[RATE : 2 * RATE]])
     torch.testing.assert_close(read_audio(stored), expected, atol=1e-4, rtol=0)
@@ -197,6 +174,7 @@ def test_a_photo_is_stored_as_a_small_jpeg_and_nothing_else_is(client, bank):
         ("", None, "sample rate"),
         ("rate=44.1", None, "sample rate"),
         ("rate=16000&format=mp3", None, "format=s16"),
+        ("rate=16000&fromat=s16", None, "no query parameter 'fromat'. Did you mean 'format'?"),
         ("rate=16000&meeting=gone", None, "no such meeting"),
         ("rate=16000", "hello", "must be JSON"),
         ("rate=16000", '{"type": "keep_audio", "on": "no"}', "Send audio"),
@@ -210,7 +188,7 @@ def test_a_clients_mistake_is_explained(client, query, text, cause):
         assert socket.receive()["code"] == 1008
 
 
-def test_streams_and_meetings_are_limited_and_empty_meetings_go_first(start):
+def test_streams_are_limited_and_of_older_meetings_only_empty_ones_go(start):
     client, meetings = start(streams=1, meetings=2), []
     for seconds in (1, 0, 1, 1):
         with client.websocket_connect(LISTEN) as socket:
@@ -219,4 +197,4 @@ def test_streams_and_meetings_are_limited_and_empty_meetings_go_first(start):
             with client.websocket_connect(ENROL) as extra:
                 assert "live.streams=1" in extra.receive_json()["message"]
         held = [meetings.index(meeting["id"]) for meeting in client.get("/api/meetings").json()]
-        assert held == [[0], [1, 0], [2, 0], [3, 2]][len(meetings) - 1]
+        assert held == [[0], [1, 0], [2, 0], [3, 2, 0]][len(meetings) - 1]

@@ -11,19 +11,32 @@ function openDialog(dialog) {
   return complain;
 }
 
-/** The last step of every change to a person. The change stands even if the photo is refused. */
-async function finish(dialog, { id, warnings = [] }, photo) {
-  if (photo) await api("PUT", `speakers/${id}/photo`, photo).catch(({ message }) => warnings.push(`The photo was not saved. ${message}`));
-  say($("notice"), warnings.join(" "));
-  await refresh();
-  dialog.close();
+/** The chosen photo as the bank would keep it, so that it can go along with the change that it belongs to. */
+async function photoIn(input) {
+  return input.files[0] && (await api("POST", "photos", input.files[0])).photo;
+}
+
+/** The last step of every change to the bank. */
+async function finish(dialog, outcome, warnings = []) {
+  say($("notice"), [outcome, ...warnings].join(" ").trim());
+  await refresh().catch(complain);
+  dialog?.close();
+}
+
+/** Whether an enrolment whose answer was lost has been made. It waits until the server can say. */
+async function wasEnrolled(name, before) {
+  const secondsIn = ({ speakers }) => speakers.find((person) => person.name === name)?.seconds ?? 0;
+  for (;;) {
+    const after = await api("GET", "bank").catch(() => new Promise((wake) => setTimeout(wake, POLL)));
+    if (after) return secondsIn(after) > secondsIn(before);
+  }
 }
 
 /** Record a person until the bar is full of speech or, with `noise`, the room until it is full of seconds. */
 function record(noise) {
   const dialog = $("record"), go = $("record-go"), bar = $("record-bar");
   const goal = noise ? bank.noise_seconds : bank.enrol_seconds;
-  let stream, saving;
+  let stream, saving, left; // `left`: the dialog was closed while saving, which goes on
   $("record-title").textContent = noise ? "Record the room’s noise" : "Enrol a person";
   $("record-help").textContent = noise
     ? "Everyone keeps quiet, with fans and machines running as they do in a meeting."
@@ -45,26 +58,51 @@ function record(noise) {
     complain(complaint);
     show(0);
   };
-  const save = () => {
-    saving = true;
-    stream.mute();
-    stream.send(noise ? { type: "noise" } : { type: "save", name: $("record-name").value });
+  const refuse = (message) => {
+    if (left) {
+      stream.stop();
+      return say($("notice"), `${saving.failure} ${message}`);
+    }
+    if (noise || bar.value < goal / 10) return reset(message);
+    saving = null;
+    complain(message); // the server still has the recording, so another name can be tried
+    Object.assign(go, { textContent: "Save", disabled: false });
+  };
+  const save = async () => {
+    const own = stream, name = $("record-name").value.trim().replace(/\s+/g, " ").normalize();
+    saving = { name, before: bank, failure: noise ? "The noise was not saved." : `${name} was not enrolled.` };
+    own.mute();
     Object.assign(go, { textContent: "Saving…", disabled: true });
+    try {
+      own.send(noise ? { type: "noise" } : { type: "save", name, photo: await photoIn($("record-photo")) });
+    } catch ({ message }) {
+      if (own === stream) refuse(message);
+    }
+  };
+  const saved = (name, warnings) => {
+    stream.stop();
+    saving = null;
+    finish(left ? null : dialog, noise ? "The room’s noise is saved." : `${name} is enrolled.`, warnings);
   };
   const handlers = {
     progress({ seconds, speech_seconds, full }) {
+      if (left) return;
       show(noise ? seconds : speech_seconds);
-      if (!saving && (full || bar.value >= goal)) save();
+      if (!stream.muted && (full || bar.value >= goal)) save();
     },
-    saved: (answer) => finish(dialog, answer, $("record-photo").files[0]),
-    error({ message }) {
-      if (noise || bar.value < goal / 10) return reset(message);
-      complain(message); // the server still has the recording, so another name can be tried
-      Object.assign(go, { textContent: "Save", disabled: false });
+    saved: ({ name, warnings }) => saved(name, warnings),
+    error: ({ message }) => refuse(message),
+    async closed(reason) {
+      if (saving && !noise && (await wasEnrolled(saving.name, saving.before))) return saved(saving.name);
+      (left ? refuse : reset)(reason ?? "The connection to the server was lost. Start again.");
     },
-    closed: (reason) => reset(reason ?? "The connection to the server was lost. Start again."),
   };
-  dialog.onclose = () => dialog.open || reset();
+  dialog.onclose = () => {
+    if (dialog.open) return;
+    left = Boolean(saving);
+    if (left) say($("notice"), `Saving ${noise ? "the room’s noise" : saving.name}…`);
+    else reset();
+  };
   dialog.onsubmit = (event) => {
     event.preventDefault();
     if (stream) return save();
@@ -76,8 +114,8 @@ function record(noise) {
   reset();
 }
 
-/** Change the enrolled `person`, or enrol the unknown voice `name` of this meeting. */
-function edit(name, person) {
+/** Change the enrolled `person`, or enrol the unknown voice `name` of the meeting `meetingId`. */
+function edit(name, person, meetingId) {
   const dialog = $("edit"), complain = openDialog(dialog), controls = dialog.querySelectorAll("button");
   $("edit-title").textContent = person ? `Edit ${name}` : `Who is ${name}?`;
   $("edit-help").textContent = person
@@ -85,18 +123,30 @@ function edit(name, person) {
     : "Their recent turns become their enrolment, and the timeline takes the name. An enrolled person’s name adds to that person.";
   $("edit-name").value = person ? name : "";
   $("remove").hidden = !person;
-  const attempt = async (request, photo) => {
+  const attempt = async (request) => {
+    let left = false;
+    dialog.onclose = () => (left = !dialog.open);
     controls.forEach((control) => (control.disabled = true));
-    await request.then((answer) => finish(dialog, answer, photo), ({ message }) => complain(message));
+    try {
+      const answer = await request();
+      await finish(left ? null : dialog, answer?.name ? `${answer.name} is enrolled.` : "", answer?.warnings);
+    } catch ({ message }) {
+      if (left) say($("notice"), `${name} was not changed. ${message}`);
+      else complain(message);
+    }
     controls.forEach((control) => (control.disabled = false));
   };
   dialog.onsubmit = (event) => {
     event.preventDefault();
-    const body = { name: $("edit-name").value };
-    const request = person ? api("PATCH", `speakers/${person.id}`, body) : api("POST", `meetings/${meeting.id}/voices/${name}`, body);
-    attempt(request, $("edit-photo").files[0]);
+    const typed = $("edit-name").value;
+    attempt(async () => {
+      // Only what was changed here is sent: another tab may have changed the rest meanwhile.
+      const body = { name: person && typed === name ? undefined : typed, photo: await photoIn($("edit-photo")) };
+      if (!person) return api("POST", `meetings/${meetingId}/voices/${name}`, body);
+      if (body.name !== undefined || body.photo) return api("PATCH", `speakers/${person.id}`, body);
+    });
   };
   $("remove").onclick = () => {
-    if (confirm(`Remove ${name}, with their recordings and photo? This cannot be undone.`)) attempt(api("DELETE", `speakers/${person.id}`));
+    if (confirm(`Remove ${name}, with their recordings and photo? This cannot be undone.`)) attempt(() => api("DELETE", `speakers/${person.id}`));
   };
 }

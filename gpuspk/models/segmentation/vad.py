@@ -17,6 +17,7 @@ from gpuspk.ops.tiles import product
 CHUNK = 512  # samples per decision
 CONTEXT = 64  # earlier samples that a decision also hears
 HOP = 160  # samples per frame of features
+TICK = 10 * HOP  # samples per live decision
 LAG = 800  # samples by which the network's onsets and ends trail the sound
 CLEAR_SPEECH = -1.0  # log-odds above which a frame tells of a voice
 MEMORY = 256  # chunks over which the level is measured
@@ -82,6 +83,29 @@ class SpeechDetector:
 def chunk_of[Index: (int, Tensor)](frame: Index) -> Index:
     """The chunk whose decision holds for a 10 ms frame."""
     return (frame * HOP + HOP // 2 + LAG) // CHUNK
+
+
+class TickDetector:
+    """`SpeechDetector` on one stream, for each tick as soon as the network has judged all of it."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._detector = SpeechDetector(device)
+        self._odds: list[float] = []
+        self._samples = self._ticks = self._dropped = 0  # samples in, ticks out, chunks used up
+
+    def push(self, samples: Tensor, last: bool = False) -> list[float]:
+        """The mean log-odds of speech in the ticks that (samples) complete."""
+        self._samples += len(samples)
+        self._odds += self._detector.push(functional.pad(samples, (0, LAG + CHUNK)) if last else samples).tolist()
+        means, frames = [], TICK // HOP
+        while self._ticks < self._samples // TICK:
+            chunks = [chunk_of(self._ticks * frames + frame) - self._dropped for frame in range(frames)]
+            if chunks[-1] >= len(self._odds):
+                break
+            means.append(sum(self._odds[chunk] for chunk in chunks) / frames)
+            del self._odds[: chunks[-1]]
+            self._ticks, self._dropped = self._ticks + 1, self._dropped + chunks[-1]
+        return means
 
 
 def speech_odds(samples: Tensor) -> Tensor:

@@ -8,12 +8,14 @@ async function api(method, path, body) {
     throw new Error("The server does not answer. Is gpuspk still running?");
   });
   const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(typeof answer.detail === "string" ? answer.detail : `The server refused: ${response.statusText}.`);
+  const refusal = typeof answer.detail === "string" ? answer.detail : `The server refused: ${response.statusText}.`;
+  if (!response.ok) throw Object.assign(new Error(refusal), { status: response.status });
   return answer;
 }
 api.address = document.currentScript.src;
 
 /** Show a message in its place, or hide that. */
 function say(place, text = "") {
-  Object.assign(place, { textContent: text, hidden: !text });
+  if (place.textContent !== text) place.textContent = text; // or else it would be read out again
+  place.hidden = !text;
 }

@@ -3,7 +3,7 @@ import torch
 
 import gpuspk
 from gpuspk.constants import RATE
-from gpuspk.models.diarization import online
+from gpuspk.models.diarization.online import clustering
 from gpuspk.settings import Settings
 from tests.talk import bank_of, conversation, saved, voice, who
 
@@ -17,7 +17,7 @@ def bank(tmp_path_factory):
 
 @pytest.mark.pretrained
 def test_names_and_strangers_as_they_come(bank, tmp_path, monkeypatch):
-    monkeypatch.setattr(online, "WINDOW", 8)  # so that voices must be remembered
+    monkeypatch.setattr(clustering, "WINDOW", 8)  # so that voices must be remembered
     timeline = gpuspk.identify(bank, saved(tmp_path / "x.wav", SAMPLES), Settings(online=True))
     rows = [(start + 2 * (index in (2, 4)), end, name) for index, (start, end, name) in enumerate(ROWS)]  # newcomers
     assert who(timeline, rows) == ["Cori", "John", "unknown-1", "John", "unknown-2", "unknown-1", "Cori"]
