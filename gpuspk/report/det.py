@@ -22,15 +22,15 @@ def plot_det(result: Verification, out_dir: str | PathLike) -> None:
         raise UserError("A DET plot needs labelled trials of both kinds.")
     figures, ticks = result.figures, ndtri(torch.tensor(TICKS) / 100).tolist()
     low, high = ticks[0], ticks[-1]
-    points = ndtri(torch.stack(result.det.rates[::-1], 1).clamp(0, 1)).clamp(low, high)
+    points = ndtri(torch.stack(result.det.rates[::-1], 1).clamp(0, 1)).clamp(low, high + 1)
     moved = (points * RESOLUTION).round().diff(dim=0, append=points[:1] + torch.inf).any(1)
     equal = ndtri(torch.tensor(figures["eer"] / 100)).clamp(low, high)
-    cheapest = points[result.det.costs(result.p_target).argmin()]
+    cheapest = points[result.det.costs(result.p_target).argmin()].clamp_max(high)
 
     figure = Figure((5.2, 5.2))
     axis = figure.add_axes((0.14, 0.11, 0.82, 0.82), xlabel="false alarms, %", ylabel="misses, %")
     axis.plot([low, high], [low, high], color="0.8", linewidth=0.8)
-    axis.plot(*points[moved].T.numpy(), clip_on=False)
+    axis.plot(*points[moved].T.numpy(), linewidth=2)
     axis.plot(equal, equal, "o", label=f"EER {figures['eer']:.2f}%", clip_on=False)
     axis.plot(*cheapest, "s", label=f"minDCF {figures['min_dcf']:.3f} at {result.p_target:g}", clip_on=False)
     for side in (axis.xaxis, axis.yaxis):

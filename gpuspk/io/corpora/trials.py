@@ -66,7 +66,7 @@ def _trials(cells: list[np.ndarray], place: str) -> Trials:
     """`cells` holds four columns or more, in which what is missing is empty."""
     from pandas import factorize
 
-    coded = [factorize(column) for column in cells]
+    coded = map(factorize, cells)
     numbers: dict[str, int] = {"": 0}
     table = np.stack(
         [

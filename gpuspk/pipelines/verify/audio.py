@@ -73,8 +73,8 @@ def find_audio(
 def _segments(name: str, places: Sequence[_Place]) -> list[kaldi.Segment]:
     """A file of that name, a key of a `wav.scp`, a file with a suffix added, or all the audio in a folder."""
 
-    def files(*endings: str) -> list[Path]:
-        return [place.folder / (spelling + ending) for place in places for ending in endings for spelling in spellings]
+    def files(*endings: str) -> Iterator[Path]:
+        return (place.folder / (spelling + ending) for place in places for ending in endings for spelling in spellings)
 
     spellings = dict.fromkeys([name, name.replace("\\", "/")])
     if file := next(filter(os.path.isfile, files("")), None):

@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -48,7 +49,8 @@ def test_paired_products_are_entries_of_the_whole_product(seed, height, width, c
     generator = torch.Generator().manual_seed(seed)
     left, right = (torch.randn(size, 5, generator=generator) for size in (height, width))
     rows, columns = (torch.randint(size, (count,), generator=generator) for size in (height, width))
-    torch.testing.assert_close(paired_products(left, right, rows, columns), (left @ right.T)[rows, columns])
+    with patch("gpuspk.ops.pairs.BLOCK", 10):
+        torch.testing.assert_close(paired_products(left, right, rows, columns), (left @ right.T)[rows, columns])
 
 
 @pytest.mark.parametrize(
