@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 PIECE = 30.0  # seconds of a long utterance that are heard together
 BATCH_BLOCKS = 8  # a batch is about this many blocks long
 LEAST = 25  # frames of speech; a piece with fewer has none
+STREAMS = 32  # that a CPU's VAD hears at once, so that short ones stay in the cache
 PADDING = 1.25  # the most by which one wave may be longer than another that it is stacked with
 
 
@@ -108,6 +109,6 @@ def _stack(group: list[tuple[int, Tensor]], device: torch.device, listening: boo
     padded = upload(pad_sequence([wave[: len(wave) // HOP * HOP] for wave in waves], batch_first=True), device)
     speech = torch.arange(padded.shape[1] // HOP) < frames[:, None]
     if listening:
-        speech &= speech_mask(padded).cpu()
+        speech &= torch.cat([*map(speech_mask, padded.split(STREAMS if padded.is_cpu else len(padded)))]).cpu()
         speech &= speech.sum(1, keepdim=True) >= LEAST
     return Stack([*owners], padded, speech)
