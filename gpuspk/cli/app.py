@@ -21,7 +21,7 @@ from gpuspk.cli.config import OVERRIDE, compose, load_settings, setting_types, t
 from gpuspk.cli.options import Cfg, Config, ConfigDir, Multirun, OutDir, PrintConfig
 from gpuspk.cli.progress import log_to_stderr, progress
 from gpuspk.cli.terminal import plain_output
-from gpuspk.errors import UserError
+from gpuspk.errors import DeviceLost, UserError
 from gpuspk.models import download
 from gpuspk.settings import Settings
 
@@ -184,4 +184,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             return int(stop.code or 0)
         except (UserError, OSError) as error:
             print(f"Error: {explain(error)}", file=sys.stderr)
+        except DeviceLost as error:
+            print(f"Error: {error}", file=sys.stderr)
     return 1

@@ -107,9 +107,9 @@ def setting_types(section: Any = Settings, prefix: str = "") -> dict[str, Any]:
 def _on_gpu(device: str) -> bool:
     if device != "auto":
         return device.startswith("cuda")
-    import torch
+    from gpuspk.device import resolve_device
 
-    return torch.cuda.is_available()
+    return resolve_device(device).type == "cuda"
 
 
 def _read(path: Path) -> dict[str, Any]:

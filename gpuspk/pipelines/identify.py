@@ -14,6 +14,7 @@ from gpuspk.io.arguments import as_sound, is_one_sound
 from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.sources import Given, Recording, Source, resolve_source
 from gpuspk.io.timeline import Timeline
+from gpuspk.memory import shrinking
 from gpuspk.models.pretrained import settled
 from gpuspk.pipelines.evidence import Evidence
 from gpuspk.pipelines.evidence_cache import EvidenceCache
@@ -86,6 +87,7 @@ def identify_many(
             yield from (source if isinstance(source, UserError) else attempt(alone, source) for source in run)
 
 
+@shrinking
 def gather(bank: GivenBank, path: Given, settings: Settings = DEFAULTS, attendees: Names = None) -> Evidence:
     """The costly half of `identify`."""
     bank, source = open_bank(bank), _source(settings, path)

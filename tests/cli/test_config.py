@@ -43,7 +43,7 @@ def test_text_settings_are_not_parsed():
 
 
 def test_blocks_are_larger_on_a_gpu_unless_sizes_are_chosen(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr("gpuspk.device.resolve_device", lambda _: torch.device("cuda"))
     assert load_settings().sizes.block_seconds > Sizes().block_seconds
     assert load_settings("sizes.block_seconds=7").sizes == replace(load_settings().sizes, block_seconds=7)
     assert load_settings("device=cpu").sizes == load_settings("sizes=cpu").sizes == Sizes()

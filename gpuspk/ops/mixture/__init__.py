@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 
+from gpuspk.memory import shrinking
 from gpuspk.ops.mixture import reference
 from gpuspk.ops.mixture.backend import backend
 from gpuspk.ops.mixture.quick import is_worthwhile, quick_log_likelihoods, quick_moments
@@ -17,6 +18,7 @@ from gpuspk.ops.mixture.types import LN2, Densities, Mixtures, Statistics
 from gpuspk.ops.tiles import product
 
 
+@shrinking
 def log_likelihoods(frames: Tensor, mixtures: Mixtures) -> Tensor:
     """log Σₖ wₖ N(x; μₖ, σₖ²) of every frame under every model.
 
@@ -38,6 +40,7 @@ def log_likelihoods(frames: Tensor, mixtures: Mixtures) -> Tensor:
     return result.mul_(LN2).T.reshape((*frames.shape[:-1], *mixtures.weights.shape[:-1]))
 
 
+@shrinking
 def statistics(frames: Tensor, mixtures: Mixtures, weights: Tensor | None = None) -> Statistics:
     """The counts and the first and second moments of each set of frames.
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gpuspk.memory import shrinking
 from gpuspk.ops.threads import in_threads, worth_threads
 from gpuspk.ops.tiles import tile_rows
 from gpuspk.pipelines.array.decide import talking, together
@@ -23,6 +24,7 @@ SHARE = 64  # the fewest trials that a thread takes
 FUSED_TRIALS = 16_384  # that share one pass of rank fusion
 
 
+@shrinking
 def count_trials(evidence: Evidence, tally: Tally, trials: Trials, settings: Settings) -> Tensor:
     """Each trial's `COUNTS` in the two halves of the recording, on the CPU: (2, trials, counts)."""
     fused = isinstance(evidence, ArrayPaperEvidence)

@@ -253,7 +253,7 @@ def test_adapted_speakers_are_told_apart(fitted):
     expected = [[model.score(frames) - fitted.score(frames) for model in models] for frames in utterances]
     np.testing.assert_allclose(ratios, expected, atol=1e-4)
     assert ratios.argmax(1).tolist() == [0, 1, 2]
-    assert fitted.statistics(blobs(), np.full(1200, 0.5)).counts.sum() == pytest.approx(600)
+    assert fitted.statistics(blobs(), np.full(1200, 0.5)).counts.sum().item() == pytest.approx(600)
 
 
 def test_a_saved_model_keeps_its_parameters_and_features(tmp_path):
