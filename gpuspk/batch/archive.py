@@ -21,7 +21,7 @@ from gpuspk.batch.transcripts import Texts, load_whisper
 from gpuspk.batch.worker import fail, work, work_share
 from gpuspk.errors import UserError
 from gpuspk.io.arguments import Paths, path_list
-from gpuspk.io.bank import Bank
+from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.inputs import Input, find_inputs, take_shard
 from gpuspk.io.meeting.devices import find_device
 from gpuspk.io.sources import Recording
@@ -55,7 +55,7 @@ class Outcome:
 
 
 def identify_archive(
-    bank: Bank,
+    bank: GivenBank,
     paths: Paths,
     out: str | PathLike,
     settings: Settings | None = None,
@@ -76,7 +76,7 @@ def identify_archive(
     Where `formats` or `split_cues` is None, each result stays as it was made.
     """
     given, transcript = path_list(paths), Path(transcript) if transcript else None
-    settings = settings or Settings()
+    bank, settings = open_bank(bank), settings or Settings()
     bank.select(attendees)
     check_stages(settings.voice)  # a mistake here would else count against every input
     if settings.channels.array:

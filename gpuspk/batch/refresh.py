@@ -19,6 +19,7 @@ from gpuspk.batch.summary import write_summary
 from gpuspk.batch.text import current_transcript
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
+from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.corrections.making import turns_of
 from gpuspk.io.stamps import settings_stamp
 from gpuspk.models.pretrained import model_names, settled
@@ -29,21 +30,22 @@ from gpuspk.settings import DEFAULTS, Settings
 log = logging.getLogger(__name__)
 
 
-def refresh_archive(bank: Bank, out: str | PathLike) -> Path | None:
+def refresh_archive(bank: GivenBank, out: str | PathLike) -> Path | None:
     """Name the voices of every result in `out` by the bank as it is now, and return the index, if there is one.
 
     Each keeps the settings and attendees that it was made with. No audio is read and nothing is downloaded.
     """
+    bank = open_bank(bank)
     with running(Path(out)):
         refresh_results(bank, Path(out))
         return write_summary(bank, Path(out))
 
 
 def name_voice(
-    bank: Bank, out: str | PathLike, key: str, voice: str, name: str, settings: Settings = DEFAULTS
+    bank: GivenBank, out: str | PathLike, key: str, voice: str, name: str, settings: Settings = DEFAULTS
 ) -> Enrolled:
     """Enrol a voice of one result under `name`, new or known, and name that person throughout `out`."""
-    result = Result(bank, out, key)
+    result = Result(bank := open_bank(bank), out, key)
     timeline = result.timeline()
     voice, name = turns_of(timeline, voice)[0].speaker, known.name if (known := bank.find(name)) else name
     person = enroll_voice(bank, timeline, voice, name, settled(settings, fetch=False))

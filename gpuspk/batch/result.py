@@ -11,7 +11,7 @@ from gpuspk.batch.records import Place, Record, load_record, make_private
 from gpuspk.batch.summary import write_summary
 from gpuspk.constants import UNKNOWN
 from gpuspk.errors import UserError
-from gpuspk.io.bank import Bank
+from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.corrections import making
 from gpuspk.io.corrections.edits import Correction
 from gpuspk.io.corrections.file import ENDING, Corrections, read_corrections, write_corrections
@@ -27,8 +27,8 @@ class Result:
     A correction is on the disk when its call returns. The other files follow with `refresh`.
     """
 
-    def __init__(self, bank: Bank, out: str | PathLike, key: str) -> None:
-        self.bank, self.place = bank, Place(Path(out), key)
+    def __init__(self, bank: GivenBank, out: str | PathLike, key: str) -> None:
+        self.bank, self.place = open_bank(bank), Place(Path(out), key)
         if Path(key).is_absolute() or ".." in Path(key).parts or not self.place.output(".json").is_file():
             raise UserError(f"{out} holds no result {key!r}. Give its path within that folder, without a suffix.")
 

@@ -14,6 +14,7 @@ from gpuspk.batch.records import Place
 from gpuspk.batch.search.columns import Columns, named_file, read_cues, read_turns
 from gpuspk.batch.search.words import folded, lines_with, phrase
 from gpuspk.errors import UserError
+from gpuspk.io.arguments import Pair, as_sound
 from gpuspk.io.paths import files_under
 from gpuspk.io.results import is_result
 from gpuspk.settings import DEFAULTS, Settings
@@ -37,7 +38,7 @@ class Hit(NamedTuple):
 def search(
     out: str | PathLike,
     person: str | None = None,
-    voice: str | PathLike | None = None,
+    voice: str | PathLike | Pair | None = None,
     words: str | None = None,
     settings: Settings = DEFAULTS,
 ) -> list[Hit]:
@@ -59,7 +60,7 @@ def search(
     if voice is not None:
         from gpuspk.batch.search.voice import find_voice
 
-        candidates = find_voice(Path(voice), places, settings)
+        candidates = find_voice(as_sound(voice), places, settings)
     hits = []
     for place, turns, odds in candidates:
         try:

@@ -15,10 +15,11 @@ from gpuspk.batch.search.columns import Columns, read_turns
 from gpuspk.constants import RATE
 from gpuspk.device import resolve_device
 from gpuspk.errors import UserError, attempt
+from gpuspk.io.arguments import Sound
 from gpuspk.io.stamps import file_stamp
 from gpuspk.models.pretrained import BUILTIN
 from gpuspk.models.speaker.scoring import Scoring, Voices
-from gpuspk.pipelines.enroll.clips import read_clip
+from gpuspk.pipelines.enroll.clips import called, read_clip
 from gpuspk.pipelines.enroll.people import LEAST_SECONDS
 from gpuspk.pipelines.enroll.voices import segment_voices, speech_of, speech_segments
 from gpuspk.pipelines.evidence import MonoEvidence, TrackedEvidence, VoiceEvidence
@@ -33,7 +34,7 @@ LEAST_SHARE = 0.25  # of a voice's speech that a speaker must have, so that one 
 
 
 def find_voice(
-    clip: Path, places: Sequence[Place], settings: Settings
+    clip: Sound, places: Sequence[Place], settings: Settings
 ) -> Iterator[tuple[Place, Columns, dict[Any, float]]]:
     """The results in which the clip's voice talks, their turns, and the log-odds of each speaker who has that voice."""
     query, lacking = _Query(clip, settings), []
@@ -59,11 +60,11 @@ def find_voice(
 class _Query:
     """Matches the voices that would get the clip's name if it were enrolled, with each result's own embedder."""
 
-    def __init__(self, clip: Path, settings: Settings) -> None:
+    def __init__(self, clip: Sound, settings: Settings) -> None:
         self._settings, self._device = settings, resolve_device(settings.device)
         self._speech = speech_of(read_clip(clip), self._device)
         if (seconds := len(self._speech) / RATE) < LEAST_SECONDS:
-            raise UserError(f"{clip} has {seconds:.1f} s of speech, too little to search by. Give 5 s or more.")
+            raise UserError(f"{called(clip)} has {seconds:.1f} s of speech, too little to search by. Give 5 s or more.")
         self._embedded: dict[VoiceSettings, tuple[Scoring, Voices]] = {}
 
     def match(self, place: Place) -> tuple[VoiceEvidence, dict[int, float]] | None:

@@ -135,3 +135,5 @@ def set_speaker(entry: Entry, name: str | None) -> None:
     for key in SPEAKERS:
         if key in entry:
             entry[key] = name
+    if "speaker" in (guess := best(entry)):
+        guess["speaker"] = name

@@ -66,6 +66,7 @@ def balanced(parts: Sequence[str]) -> list[str]:
     done = []
     for part in parts:
         before = "".join(tag[0] for tag in opened)
+        part = part[time.end() :] if (time := WORD_TIME.match(part)) else part  # the cue's start says as much
         for tag in STYLE.finditer(part):
             opened = opened[:-1] if tag[1] else [*opened, tag]
         done.append(before + part.strip() + "".join(f"</{tag[2]}>" for tag in reversed(opened)))

@@ -37,7 +37,8 @@ class Recognised:
         self._words: list[list[Entry]] = []  # of each passage
         self._place: str | None = None  # of the segments
         self._read({place: [*chain(*own)] for place, own in self._lists.items()})
-        if not self.passages and (not self._lists or any(chain(*self._lists.values()))):
+        said = isinstance(self._content, dict) and entries.text(self._content).strip()
+        if not self.passages and (said or not self._lists or any(chain(*self._lists.values()))):
             raise UserError(
                 f"{path} has no text with times in a shape that is known. It needs `segments` or `words`, each with "
                 "`start` and `end` in seconds and `text`. Export it again with time stamps, or as SRT."

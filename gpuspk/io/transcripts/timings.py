@@ -24,7 +24,7 @@ def find_timings(lines: Sequence[str]) -> dict[int, Timing | None]:
             continue
         match = TIMING.fullmatch(line)
         above = [lines[index - back].strip() if index >= back else "" for back in (1, 2)]
-        opens = not above[0] or (not above[1] and index - 2 not in found and not above[0].startswith("NOTE"))
+        opens = not above[0] or not (above[1] or index - 1 in found or above[0].startswith("NOTE"))
         if match:
             exact = all(re.search("[.,]|:.*:", match[side]) for side in (1, 3))
             if (opens and match[2] == "-->") or (exact and SETTINGS.fullmatch(match[4] or "")):

@@ -57,12 +57,6 @@ WHISPER = {
 }
 
 
-@pytest.fixture(scope="module")
-def file(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("transcripts")
-    return lambda text, suffix: (folder / f"m{suffix}").write_bytes(text.encode()) * 0 or folder / f"m{suffix}"
-
-
 def said(transcript):
     return [(cue.speaker, cue.text) for cue in transcript.cues]
 
