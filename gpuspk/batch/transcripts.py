@@ -19,7 +19,7 @@ from gpuspk.io.sources import Source
 from gpuspk.io.stamps import file_stamp
 from gpuspk.io.transcripts.finding import Shelf, first_usable, has_text
 from gpuspk.models.recognition.whisper import Whisper
-from gpuspk.pipelines.transcribe import transcribe
+from gpuspk.pipelines.transcribe import speech_stretches, transcribe
 from gpuspk.report.render import counted
 from gpuspk.settings import Settings
 from gpuspk.settings.transcribe import TranscribeSettings
@@ -103,10 +103,10 @@ def transcribed(
 ) -> dict[str, Any]:
     """Transcribe the speech of a result and keep the words. Returns its record's field of this name."""
     whisper, batch = load_whisper(recipe["model"], recipe["language"], settings.device), settings.transcribe.batch
-    turns = load_findings(place, record).timeline.turns
+    stretches = speech_stretches(source, load_findings(place, record).timeline.turns, whisper.device)
     while True:
         try:
-            save_words(place, transcribe(whisper, source, turns, batch, progress))
+            save_words(place, transcribe(whisper, source, stretches, batch, progress))
             return recipe | {"checksum": checksum(place.state(WORDS))}
         except torch.OutOfMemoryError:
             if not (batch := batch // 2):

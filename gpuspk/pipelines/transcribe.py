@@ -11,14 +11,17 @@ from torch import Tensor
 from torch.nn.functional import avg_pool1d
 
 from gpuspk.constants import RATE
+from gpuspk.device import upload
 from gpuspk.io.sources import Source
 from gpuspk.io.timeline import Turn
 from gpuspk.io.transcripts.passages import sentences
 from gpuspk.models.recognition.whisper import WINDOW, Whisper, Word
+from gpuspk.models.segmentation.vad import CHUNK, CLEAR_SPEECH, HOP, SpeechDetector
 
 MARGIN = 0.2  # seconds that are kept around speech
 SHORTEST = WINDOW * 2 // 3  # samples of a window, but for the last
-QUIET, HOP = RATE // 4, RATE // 50  # samples: the lull in which a window ends, and the steps in looking for it
+NEAR = 2.0  # seconds within which the VAD must hear a voice too
+QUIET = RATE // 4  # samples of the lull in which a window ends
 UNHEARD = 3.0  # seconds after a window's last word from which the rest is tried again: Whisper can stop early
 
 
@@ -28,10 +31,9 @@ class Window(NamedTuple):
 
 
 def transcribe(
-    whisper: Whisper, source: Source, turns: Iterable[Turn], batch: int, progress: Callable[[float], None] | None = None
+    whisper: Whisper, source: Source, stretches: np.ndarray, batch: int, progress: Callable[[float], None] | None = None
 ) -> dict[str, Any]:
-    """The text within `turns`, as Whisper's JSON with word times on a player's clock. `progress` counts its seconds."""
-    stretches = speech_stretches(turns)
+    """The text within `stretches`, as Whisper's JSON with word times on a player's clock. `progress` counts its seconds."""
     joints = np.cumsum([0, *(stretches[:, 1] - stretches[:, 0])])
     windows = _windows(_speech(source.mono_blocks(WINDOW / RATE), stretches), joints) if len(stretches) else iter(())
     words: list[Word] = []
@@ -67,12 +69,23 @@ def transcribe(
     return {"model": whisper.name, "language": language, "text": text, "segments": segments}
 
 
-def speech_stretches(turns: Iterable[Turn]) -> np.ndarray:
-    """(n, 2) samples between which anyone talks, with a margin, in order and apart."""
-    spans = np.array([(turn.start - MARGIN, turn.end + MARGIN) for turn in turns]).reshape(-1, 2)
-    starts, ends = np.sort((spans.clip(0) * RATE).round().astype(int), axis=0).T
-    apart = starts[1:] > ends[:-1]
-    return np.stack([np.append(starts[:1], starts[1:][apart]), np.append(ends[:-1][apart], ends[-1:])], 1)
+def speech_stretches(source: Source, turns: Iterable[Turn], device: torch.device) -> np.ndarray:
+    """(n, 2) samples between which anyone talks, with a margin.
+
+    The VAD has to agree nearby: Whisper puts words to whatever it is given, such as a note of music taken for a voice.
+    """
+    from scipy.ndimage import maximum_filter1d
+
+    detector, length, voiced = SpeechDetector(device), 0, []
+    for block in source.mono_blocks(30):
+        voiced += (detector.push(upload(block, device)) > CLEAR_SPEECH).tolist()
+        length += len(block)
+    near = maximum_filter1d(np.array([*voiced, False]), round(2 * NEAR * RATE / CHUNK))
+    talks = np.zeros(length // HOP, bool)
+    for turn in turns:
+        talks[max(0, round((turn.start - MARGIN) * RATE / HOP)) : round((turn.end + MARGIN) * RATE / HOP)] = True
+    talks &= near[np.arange(len(talks)) * HOP // CHUNK]
+    return np.flatnonzero(np.diff(talks, prepend=False, append=False)).reshape(-1, 2) * HOP
 
 
 def _speech(blocks: Iterable[Tensor], stretches: np.ndarray) -> Iterator[Tensor]:

@@ -75,7 +75,7 @@ SPELLINGS = (
 
 
 def _seconds(value: Any, unit: float) -> float:
-    if isinstance(value, str):
+    if type(value) is str:
         value = parse_number(value.removesuffix("s"))
     return value * unit if type(value) in (float, int) and abs(value) <= limits.SECONDS / unit else math.nan
 
@@ -117,7 +117,7 @@ def best(entry: Entry) -> Entry:
 def text(entry: Entry) -> str:
     for key in TEXTS:
         if isinstance(found := entry.get(key), str):
-            return "" if SPECIAL_TOKEN.fullmatch(found) else found
+            return "" if found[:1] in "[<" and SPECIAL_TOKEN.fullmatch(found) else found
     return text(own) if (own := best(entry)) is not entry else ""
 
 
@@ -135,5 +135,5 @@ def set_speaker(entry: Entry, name: str | None) -> None:
     for key in SPEAKERS:
         if key in entry:
             entry[key] = name
-    if "speaker" in (guess := best(entry)):
-        guess["speaker"] = name
+    if "alternatives" in entry and "speaker" in best(entry):
+        best(entry)["speaker"] = name

@@ -11,7 +11,7 @@ WORD_TIME = re.compile(rf"<({CLOCK})>")
 VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>")
 VOICE_TAGS = re.compile(r"</?v(?:[.\s][^<>]*)?>")
 STYLE = re.compile(r"<(/?)([biuc]|lang|ruby|rt|font)(?:[.\s][^<>]*)?>", re.IGNORECASE)
-TAG = re.compile(rf"{STYLE.pattern}|{VOICE_TAGS.pattern}|<{CLOCK}>|\{{\\[^{{}}]*\}}", re.IGNORECASE)
+TAG = re.compile(rf"<(?:/?(?i:[biucv]|lang|ruby|rt|font)(?:[.\s][^<>]*)?|{CLOCK})>|\{{\\[^{{}}]*\}}")
 LEAD = r"(?:[ \t-]|<[^<>]*>|\{\\[^{}]*\})*"  # what may come before a label
 PREFIX = re.compile(rf"({LEAD})([^:\n<>]{{1,{limits.NAME_LENGTH}}}):[ \t]+(?=\S)")
 ANONYMOUS = r"(?:speaker|spk|unknown)(?:[ _-]?(?:\d+|\?)|[ _-][a-z])?"

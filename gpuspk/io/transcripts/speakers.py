@@ -7,7 +7,6 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from gpuspk.io.labels.frames import seconds_within
 from gpuspk.io.timeline import Turn
 from gpuspk.io.transcripts.passages import PAUSE, UNSPACED, Named, Passage, Run, Span, ends_sentence
 
@@ -17,7 +16,7 @@ EASE = 0.15  # at most so much cheaper at a comma or a pause, which draws a chan
 TIE = 1e-3  # the size of the preferences among voices that talk at once
 NEVER = 1e6
 WHOLE_WORD = re.compile(rf"[{UNSPACED}]|\w[^\s{UNSPACED}]*")
-CONTINUES = re.compile(rf"[^\s{UNSPACED}]{{2}}")  # across a cut: the two pieces are one word
+SPACED = re.compile(rf"[^\s{UNSPACED}]")  # a letter of a script that has spaces between its words
 
 
 class Voices:
@@ -28,11 +27,12 @@ class Voices:
         for turn in sorted(turns, key=lambda turn: turn.start):
             self.turns.setdefault(turn.speaker, []).append(turn)
         self.names = np.array([*self.turns, None], object)  # -1 is nobody
+        self._totals = [*map(running_total, self.turns.values())]
 
     def seconds(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         seconds = np.zeros((len(self.turns) or 1, len(starts)), np.float32)
-        for row, own in zip(seconds, self.turns.values(), strict=False):
-            row[:] = seconds_within(own, starts, ends)
+        for row, total in zip(seconds, self._totals, strict=False):
+            row[:] = (np.interp(ends, *total) - np.interp(starts, *total)).round(6)
         return seconds
 
     def shares(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -65,6 +65,14 @@ class Voices:
 def edges(spans: Iterable[Span]) -> tuple[np.ndarray, np.ndarray]:
     starts, ends = np.fromiter(chain.from_iterable(spans), float).reshape(-1, 2).T
     return np.ascontiguousarray(starts), np.ascontiguousarray(ends)
+
+
+def running_total(turns: Iterable[Turn], in_pauses: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """The edges of the turns, and the seconds in which anyone has talked by each. Pauses count at a rate of their own."""
+    starts, ends = edges((turn.start, turn.end) for turn in turns)
+    times = np.unique([starts, ends])
+    talking = np.searchsorted(np.sort(starts), times, "right") > np.searchsorted(np.sort(ends), times, "right")
+    return times, np.append(0, np.cumsum(np.diff(times) * np.where(talking[:-1], 1, in_pauses)))
 
 
 def name_passages(passages: Sequence[Passage], voices: Voices) -> list[Named]:
@@ -106,18 +114,21 @@ def _word_speakers(passages: Sequence[Passage], voices: Voices) -> list[str | No
 
 def _weights_and_costs(pieces: list[str], pauses: np.ndarray, opens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How many words each piece begins, and what a change before it costs: 0 where a sentence or a passage `opens`."""
-    counts = {piece: len(WHOLE_WORD.findall(piece)) for piece in {*pieces}}
-    weights, costs, said = np.array([counts[piece] for piece in pieces], np.float32), [0.0], pieces[0]
-    for before, piece, pause in zip(pieces, pieces[1:], pauses.tolist(), strict=False):
-        said = before if before.strip() else said
-        if not counts[piece] or (pause < PAUSE and CONTINUES.match(before[-1:] + piece[:1])):
-            costs.append(NEVER)
-        elif pause >= PAUSE or ends_sentence(said, piece):
-            costs.append(0.0)
-        else:
-            costs.append(SWITCH - EASE * (1 if "," in said else max(pause, 0) / PAUSE))
-    found = np.where(opens, 0, costs)
-    return np.where(found == NEVER, 0, weights).clip(0.01).astype(np.float32), found
+    numbers = {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
+    traits = [(len(WHOLE_WORD.findall(own)), not own.strip(), "," in own, *_joins(own)) for own in numbers]
+    counts, blank, comma, stop, lower, left, right = np.array(traits)[[*map(numbers.get, pieces)]].T
+    said = np.maximum.accumulate(np.arange(len(pieces)) * (1 - blank))[:-1]  # the last piece that is not a space
+    costs = SWITCH - EASE * np.maximum(comma[said], (pauses / PAUSE).clip(0))
+    costs[(stop[said] > lower[1:]) | (pauses >= PAUSE)] = 0
+    costs[(counts[1:] == 0) | ((right[:-1] & left[1:] > 0) & (pauses < PAUSE))] = NEVER
+    costs = np.where(opens, 0, np.append(0, costs))
+    return np.where(costs == NEVER, 0, counts).clip(0.01).astype(np.float32), costs
+
+
+def _joins(piece: str) -> tuple[bool, bool, bool, bool]:
+    """Whether it can end a sentence, is in lower case, and can be part of a word to its left and to its right."""
+    left, right = (bool(SPACED.match(letter)) for letter in (piece[:1], piece[-1:]))
+    return ends_sentence(piece, ""), piece.lstrip()[:1].islower(), left, right
 
 
 def _best_paths(gains: np.ndarray, costs: np.ndarray) -> np.ndarray:

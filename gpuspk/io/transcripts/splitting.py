@@ -2,12 +2,12 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
 from gpuspk.io.transcripts.passages import Named, Passage, Run, ends_sentence
-from gpuspk.io.transcripts.speakers import Voices, edges, name_passages
+from gpuspk.io.transcripts.speakers import Voices, edges, name_passages, running_total
 
 SNAP_LETTERS, SNAP_SHARE = 15, 0.25  # a cut moves to the end of a sentence so near, in letters or in parts of the cue
 
@@ -19,7 +19,7 @@ def split_by_length(passages: Sequence[Passage], voices: Voices) -> list[Named]:
     guessed = [index for index in np.flatnonzero(several).tolist() if not passages[index].spans]
     timed = [*passages]
     if guessed:
-        times, spoken = _speech_so_far(voices)
+        times, spoken = running_total(chain(*voices.turns.values()), in_pauses=1e-6)
         for index in guessed:
             passage = passages[index]
             letters = _letters(passage)
@@ -38,14 +38,6 @@ def _letters(passage: Passage) -> np.ndarray:
     return np.cumsum([0, *(len(piece.strip()) + 1 for piece in passage.pieces)])
 
 
-def _speech_so_far(voices: Voices) -> tuple[np.ndarray, np.ndarray]:
-    """The edges of the turns, and the seconds in which anyone has talked by each."""
-    starts, ends = edges((turn.start, turn.end) for own in voices.turns.values() for turn in own)
-    times = np.unique([starts, ends])
-    talking = np.searchsorted(np.sort(starts), times, "right") > np.searchsorted(np.sort(ends), times, "right")
-    return times, np.cumsum([0, *(np.diff(times) * (talking[:-1] + 1e-6))])
-
-
 def _snapped(passage: Passage, runs: list[Run], onsets: dict[str, list[float]]) -> list[Run]:
     """Each run begins with its speaker's nearest turn, and with a sentence if one is near."""
     pieces, letters = passage.pieces, _letters(passage)
@@ -57,7 +49,11 @@ def _snapped(passage: Passage, runs: list[Run], onsets: dict[str, list[float]]) 
         near = own[max(0, (at := bisect_left(own, run.start)) - 1) : at + 1]
         near = [time for time in near if before.start < time < run.end]
         time = min(near, key=lambda time: abs(time - run.start), default=round(run.start, 3))
-        away = {at: abs(letters[at] - letters[run.pieces.start]) for at in stops if before.pieces.start < at < run.pieces.stop}
+        away = {
+            at: abs(letters[at] - letters[run.pieces.start])
+            for at in stops
+            if before.pieces.start < at < run.pieces.stop
+        }
         cut = min((at for at in away if away[at] <= reach), key=away.__getitem__, default=run.pieces.start)
         done += [
             before._replace(end=time, pieces=slice(before.pieces.start, cut)),

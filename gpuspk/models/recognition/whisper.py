@@ -18,6 +18,7 @@ from gpuspk.ops.dtw import first_frames
 MODELS = {"cpu": "openai/whisper-small", "cuda": "openai/whisper-large-v3-turbo"}
 WINDOW, FRAME = 30 * RATE, RATE // 50  # samples
 NO_SPEECH, UNSURE = 0.6, -1.0  # Whisper's own test for silence: so likely no speech, and so low a mean log-probability
+FEW = 5  # tokens; what it says to silence, such as "you", is short and may be sure
 OWN_LANGUAGE = 0.95  # the chance from which a window leaves the recording's language, if it is at least half full
 LOOP_TOKENS, LOOP_TIMES = 12, 3  # text that repeats itself for so many tokens, and so many times, is a loop
 UNSPACED = ("zh", "ja", "th", "lo", "my", "km", "yue")
@@ -97,7 +98,7 @@ class Whisper:
             keys = self._aligning(seen["k_proj"])
             tokens, logs, queries = self._decode(prompt, encoded, cache, seen["q_proj"])
         counts = (tokens != self._config.eos_token_id).sum(1)
-        silent &= logs.sum(1) / (counts + 1) < UNSURE
+        silent &= (logs.sum(1) / (counts + 1) < UNSURE) | (counts <= FEW)
         times = _token_times(queries, keys, counts + 1, frames)
         rows = zip(languages, (counts * ~silent).tolist(), tokens.tolist(), times.tolist(), logs.tolist(), strict=True)
         return [Heard(code, self._words(code, own[:count], *rest)) for code, count, own, *rest in rows]
