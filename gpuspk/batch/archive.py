@@ -163,7 +163,7 @@ def _plan_all(run: Run, inputs: Sequence[Input], outcome: Outcome) -> list[Job]:
     lines = Counter((_action(job), job.item.path if len(jobs) <= FEW else "", job.reason) for job in jobs)
     for (action, path, reason), count in lines.items():
         log.info("%s %s: %s", action, path or counted(count, "input"), reason)
-    return sorted(jobs, key=lambda job: job.passes)
+    return sorted(jobs, key=lambda job: (job.listens, job.passes))
 
 
 def _passed_over(run: Run, files: Sequence[Path], shard: str | None) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 import errno
 
-from gpuspk.errors import UserError
+from gpuspk.errors import DeviceLost, UserError
 
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT)
 REMEDIES = {
@@ -17,4 +17,4 @@ def explain(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         path = error.filename2 or error.filename
         return f"{f'{path}: ' if path else ''}{error.strerror}. {REMEDIES.get(error.errno or 0, 'Check the path.')}"
-    return str(error) if isinstance(error, UserError | OSError) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, UserError | OSError | DeviceLost) else f"{type(error).__name__}: {error}"

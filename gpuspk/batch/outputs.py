@@ -10,7 +10,7 @@ from typing import Any
 from gpuspk.batch.changed import is_changed, seal, set_aside
 from gpuspk.batch.records import ALWAYS, RECORD, Place, Record
 from gpuspk.batch.search.columns import keep_columns
-from gpuspk.batch.text import named_transcript, text_endings, write_texts
+from gpuspk.batch.text import WORDS, named_transcript, text_endings, write_texts
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
 from gpuspk.io.inputs import BEAMS
@@ -132,11 +132,12 @@ def write_outputs(
 
 
 def drop_derived(place: Place, record: Record) -> None:
-    """Delete what was made of an input that has changed since: the copy to listen to, tracks and beams."""
+    """Delete what was made of an input that has changed since: the copy to listen to, tracks, beams and Whisper's words."""
     stale = [ending for ending in record.outputs if ending.startswith((TRACKS, BEAMS + "/"))]
     for path in map(place.output, [*stale, *COPIES]):
         if not _is_input(record, path):
             path.unlink(missing_ok=True)
+    place.state(WORDS).unlink(missing_ok=True)
 
 
 def _is_input(record: Record, path: Path) -> bool:

@@ -7,8 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from gpuspk.batch.changed import checksum
 from gpuspk.batch.findings import load_findings
 from gpuspk.batch.records import Place, Record
@@ -18,6 +16,7 @@ from gpuspk.io.inputs import Input
 from gpuspk.io.sources import Source
 from gpuspk.io.stamps import file_stamp
 from gpuspk.io.transcripts.finding import Shelf, first_usable, has_text
+from gpuspk.memory import is_out_of_memory
 from gpuspk.models.recognition.whisper import Whisper
 from gpuspk.pipelines.transcribe import speech_stretches, transcribe
 from gpuspk.report.render import counted
@@ -108,7 +107,7 @@ def transcribed(
         try:
             save_words(place, transcribe(whisper, source, stretches, batch, progress))
             return recipe | {"checksum": checksum(place.state(WORDS))}
-        except torch.OutOfMemoryError:
-            if not (batch := batch // 2):
+        except (RuntimeError, MemoryError) as error:
+            if not (is_out_of_memory(error) and (batch := batch // 2)):
                 raise
             log.warning("Memory ran out at %s. Going on with transcribe.batch=%d.", source.path, batch)

@@ -8,8 +8,6 @@ from dataclasses import astuple, replace
 from functools import cache, partial
 from typing import Any
 
-import torch
-
 from gpuspk.batch.causes import NO_SPACE, explain
 from gpuspk.batch.fallback import is_protected, refusal
 from gpuspk.batch.kept import EVIDENCE, evidence_stamp, load_evidence, save_evidence
@@ -29,6 +27,7 @@ from gpuspk.io.results import table_endings
 from gpuspk.io.sources import Source
 from gpuspk.io.stamps import content_stamp
 from gpuspk.io.timeline import Timeline
+from gpuspk.memory import check_context, is_out_of_memory
 from gpuspk.models.pretrained import uses_pretrained
 from gpuspk.pipelines.array_beams import write_beams
 from gpuspk.pipelines.evidence import Evidence, VoiceEvidence
@@ -44,7 +43,7 @@ SMALLEST_BLOCK = 0.5  # seconds
 def work(
     run: Run, jobs: Sequence[Job], progress: Callable[[float], None] | None = None
 ) -> Iterator[tuple[Job, Record]]:
-    """Each job with its new record, which has a `failure` if it failed. Only a full disk stops the rest."""
+    """Each job with its new record, which has a `failure` if it failed. Only a full disk or a lost GPU stops the rest."""
     fresh, namer = [], cache(partial(Namer, run.bank, run.settled))
     for job in jobs:
         try:
@@ -69,15 +68,17 @@ def work(
 
 def work_share(run: Run, jobs: Sequence[Job]) -> list[tuple[Job, Record]]:
     """`work`, for a `map`. A worker that lacks the run's models stops the run, which is no input's fault."""
+    resolve_device(run.settled.device)
     uses_pretrained(run.settled)
     return list(work(run, jobs))
 
 
 def fail(run: Run, item: Input, error: Exception) -> Record:
     """Remember why `item` failed."""
+    check_context(error)
     if isinstance(error, OSError) and error.errno in NO_SPACE:
         raise error
-    if not isinstance(error, UserError | OSError | MemoryError | torch.OutOfMemoryError):
+    if not (isinstance(error, UserError | OSError) or is_out_of_memory(error)):
         log.error("This is a fault of gpuspk, met in %s:", item.path, exc_info=error)
     place, failed = run.place(item), Record(str(item.path.resolve()), problem=explain(error))
     with suppress(OSError), place.writing():
@@ -98,7 +99,8 @@ def _identify(
                 yield result
             alone = False
         except Exception as error:
-            if isinstance(error, torch.OutOfMemoryError | MemoryError) and (smaller := _halved(settings)):
+            check_context(error)
+            if is_out_of_memory(error) and (smaller := _halved(settings)):
                 settings = smaller
                 log.warning("Memory ran out at %s. Going on with %s.", left[0].path, settings.sizes)
             elif len(group) > 1:

@@ -29,6 +29,8 @@ class Unreadable:
 
     def files(self) -> list[Path]:
         """The recordings that it seems to name, which are still no inputs of their own."""
+        if not is_meeting(self.path):
+            return []
         text = _start(self.path)
         return [file for file in files_under(self.path.parent) if is_audio(file) and os.fsencode(file.name) in text]
 

@@ -33,7 +33,7 @@ class Window(NamedTuple):
 def transcribe(
     whisper: Whisper, source: Source, stretches: np.ndarray, batch: int, progress: Callable[[float], None] | None = None
 ) -> dict[str, Any]:
-    """The text within `stretches`, as Whisper's JSON with word times on a player's clock. `progress` counts its seconds."""
+    """The text within `stretches`, as Whisper's JSON with word times on a player's clock. `progress` gets seconds."""
     joints = np.cumsum([0, *(stretches[:, 1] - stretches[:, 0])])
     windows = _windows(_speech(source.mono_blocks(WINDOW / RATE), stretches), joints) if len(stretches) else iter(())
     words: list[Word] = []

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuspk.constants import RATE
+from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
 from gpuspk.io.audio import read_audio
 from gpuspk.io.sources import resolve_source
@@ -58,7 +59,7 @@ def test_a_window_that_is_left_early_is_taken_up_again():
 
 @pytest.fixture(scope="module")
 def whisper():
-    return Whisper(tiny_folder(), CPU)
+    return Whisper(tiny_folder(), resolve_device())
 
 
 def test_whisper_hears_two_voices_at_their_times(whisper):
@@ -68,7 +69,7 @@ def test_whisper_hears_two_voices_at_their_times(whisper):
         resolve_source((samples, RATE)),
         [Turn(10, 20, "nobody"), Turn(40, 45, "Cori"), Turn(54, 59, "John")],
     )
-    content = transcribe(whisper, source, speech_stretches(source, turns, CPU), 4)
+    content = transcribe(whisper, source, speech_stretches(source, turns, whisper.device), 4)
     assert words_of(content)[0]["start"] > 39
     assert content["language"] == "en"
     for words, start in (("good morning everyone and thank you", 40), ("i went through the figures again", 54)):

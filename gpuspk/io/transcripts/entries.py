@@ -36,7 +36,7 @@ class Times(NamedTuple):
     within: str | None = None
 
     def raw(self, entry: Entry) -> tuple[Any, Any]:
-        own = entry.get(self.within) if self.within else entry
+        own: Any = entry.get(self.within) if self.within else entry
         if isinstance(own, dict):
             return own.get(self.start), own.get(self.end)
         return (own[0], own[1]) if isinstance(own, list) and len(own) == 2 else (None, None)
@@ -49,7 +49,7 @@ class Times(NamedTuple):
 
     def write(self, entry: Entry, start: float, end: float) -> None:
         """In the type that it had. Whisper.cpp and Azure spell the same span twice."""
-        own = entry[self.within] if self.within else entry
+        own: Any = entry[self.within] if self.within else entry
         for key, time, old in zip(self[:2], (start, end - start * self.length), self.raw(entry), strict=True):
             new = round(time, 3) if self.unit == 1 else round(time / self.unit)
             if own is not None:

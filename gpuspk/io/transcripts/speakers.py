@@ -68,7 +68,7 @@ def edges(spans: Iterable[Span]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def running_total(turns: Iterable[Turn], in_pauses: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-    """The edges of the turns, and the seconds in which anyone has talked by each. Pauses count at a rate of their own."""
+    """The edges of the turns, and the seconds in which anyone has talked by each. Pauses count at their own rate."""
     starts, ends = edges((turn.start, turn.end) for turn in turns)
     times = np.unique([starts, ends])
     talking = np.searchsorted(np.sort(starts), times, "right") > np.searchsorted(np.sort(ends), times, "right")
@@ -116,7 +116,7 @@ def _weights_and_costs(pieces: list[str], pauses: np.ndarray, opens: np.ndarray)
     """How many words each piece begins, and what a change before it costs: 0 where a sentence or a passage `opens`."""
     numbers = {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
     traits = [(len(WHOLE_WORD.findall(own)), not own.strip(), "," in own, *_joins(own)) for own in numbers]
-    counts, blank, comma, stop, lower, left, right = np.array(traits)[[*map(numbers.get, pieces)]].T
+    counts, blank, comma, stop, lower, left, right = np.array(traits)[[numbers[piece] for piece in pieces]].T
     said = np.maximum.accumulate(np.arange(len(pieces)) * (1 - blank))[:-1]  # the last piece that is not a space
     costs = SWITCH - EASE * np.maximum(comma[said], (pauses / PAUSE).clip(0))
     costs[(stop[said] > lower[1:]) | (pauses >= PAUSE)] = 0

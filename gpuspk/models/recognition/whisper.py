@@ -134,6 +134,7 @@ class Whisper:
             logits, cache = self._step(last, encoded, cache)
             query = self._aligning(seen)[:, :, -1]
             queries.append(query.new_zeros(len(prompt), *query.shape[1:]).index_copy_(0, rows, query))
+            logits[:, end] -= 0 if step else torch.inf  # a window holds speech, so it does not end at once
             log, token = logits[:, : end + 1].index_fill(1, banned.long(), -torch.inf).log_softmax(1).max(1)
             tokens[rows, step], logs[rows, step], done = token, log, token == end
             if step:
