@@ -132,7 +132,7 @@ def write_outputs(
 
 
 def drop_derived(place: Place, record: Record) -> None:
-    """Delete what was made of an input that has changed since: the copy to listen to, tracks, beams and Whisper's words."""
+    """Delete what was made of an input that has changed since: the copy to listen to, tracks, beams and words."""
     stale = [ending for ending in record.outputs if ending.startswith((TRACKS, BEAMS + "/"))]
     for path in map(place.output, [*stale, *COPIES]):
         if not _is_input(record, path):

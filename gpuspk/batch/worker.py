@@ -43,7 +43,7 @@ SMALLEST_BLOCK = 0.5  # seconds
 def work(
     run: Run, jobs: Sequence[Job], progress: Callable[[float], None] | None = None
 ) -> Iterator[tuple[Job, Record]]:
-    """Each job with its new record, which has a `failure` if it failed. Only a full disk or a lost GPU stops the rest."""
+    """Each job with its new record, which may have a `failure`. Only a full disk or a lost GPU stops the rest."""
     fresh, namer = [], cache(partial(Namer, run.bank, run.settled))
     for job in jobs:
         try:

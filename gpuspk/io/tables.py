@@ -82,7 +82,7 @@ def parse_number(text: str) -> float:
     try:
         return float(text) if "_" not in text else math.nan
     except ValueError:
-        text = text.replace("−", "-")
+        text = unicodedata.normalize("NFKC", text).replace("−", "-")
     if clock := re.fullmatch(r"(?:(\d{1,4}):)?(\d{1,4}):([0-5]?\d(?:[.,]\d+)?)", text):
         return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + parse_number(clock[3])
     if number := re.fullmatch(r"([-+]?\d*)[.,]?(\d*(?:[eE][-+]?\d+)?)", text):
@@ -113,6 +113,13 @@ def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple
     raise UserError(f"{path} has no column called {lacking}. It needs a header row with {','.join(required)}.")
 
 
+def _units_row(cells: list[str], places: dict[str, int]) -> dict[str, float] | None:
+    """The scale of each column, if this row holds nothing but units or dashes, as loggers put under the header."""
+    units = {name: cells[place].strip(" ()[]").casefold() for name, place in places.items() if place < len(cells)}
+    given = {name: unit for name, unit in units.items() if unit not in MISSING}
+    return {name: UNITS[unit] for name, unit in given.items()} if {*given.values()} <= UNITS.keys() else None
+
+
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """Find the columns by their headings, whatever the delimiter, order, case, title rows and blank rows."""
     lines = re.findall(r".*\n|.+", read_text(path))
@@ -127,6 +134,9 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         for cells in reader:
             comment = cells and cells[0].startswith("#") and not "".join(cells[len(required) - 1 :])
             if comment or cells == header or not "".join(cells).strip():
+                continue
+            if not table.lines and (units := _units_row(cells, places)) is not None:
+                table.scales.update(units)
                 continue
             table.lines.append(start + 1 + reader.line_num)
             if "".join(cells[len(header) :]).strip():

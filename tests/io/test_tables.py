@@ -26,3 +26,9 @@ def test_text_comes_back_and_never_starts_a_formula(tmp_path_factory, names):
     table = read_table(path, ["name", "time"])
     assert table.text("name") == names
     assert all(cell[0] not in "=+-@" or float(cell) < 0 for cell in table.columns["name"])
+
+
+def test_a_row_of_units_is_applied_and_wide_digits_are_digits(tmp_path):
+    (path := tmp_path / "a.csv").write_text("time,person,x\n(ms),,cm\n５００．５,m,120\n")
+    table = read_table(path, ["time", "person", "x"])
+    assert (table.numbers("time"), table.text("person"), table.numbers("x")) == ([pytest.approx(0.5005)], ["m"], [1.2])

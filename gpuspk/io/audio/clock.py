@@ -8,6 +8,7 @@ Shifts = list[tuple[float, float]]  # (seconds of samples so far, seconds that a
 GAP_SECONDS = 0.06  # time stamps may stray so far from the count of samples
 RESTART_SECONDS = 1.0  # a longer step back is where two recordings were joined
 SPLICE_SECONDS = 10.0  # so is a longer step ahead in a broadcast format, as FFmpeg takes it
+STAMPED = ("asf", "flv", "matroska", "mov", "mpeg", "ogg")  # the other formats' time stamps are FFmpeg's own count
 DROP_EVERY = 50  # of so many frames, at most one is dropped
 
 
@@ -19,6 +20,7 @@ class StreamClock:
         self.shifts: Shifts = []
         self._origin = (container.start_time or 0) / 1e6
         self._longest = SPLICE_SECONDS if container.format.name in ("mpeg", "mpegts") else limits.SECONDS / 10
+        self._stamped = container.format.name.startswith(STAMPED)
         self._counted = self._lead = 0.0
         self._kept = 0  # frames since the last that was dropped
 
@@ -32,7 +34,7 @@ class StreamClock:
         gap = 0.0
         if lead > GAP_SECONDS:
             gap = lead
-        elif lead < -max(GAP_SECONDS, seconds) and self._kept >= DROP_EVERY:
+        elif self._stamped and lead < -max(GAP_SECONDS, seconds) and self._kept >= DROP_EVERY:
             gap, self._kept = -seconds, 0
         if gap:
             self.shifts.append((round(self._counted, 4), round(gap, 4)))
