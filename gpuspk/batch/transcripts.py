@@ -12,6 +12,7 @@ from gpuspk.batch.findings import load_findings
 from gpuspk.batch.records import Place, Record
 from gpuspk.batch.text import WORDS, input_stamp, save_words
 from gpuspk.device import resolve_device
+from gpuspk.errors import attempt
 from gpuspk.io.inputs import Input
 from gpuspk.io.sources import Source
 from gpuspk.io.stamps import file_stamp
@@ -60,7 +61,7 @@ class Texts:
         if before and not old.textless and (not given or before[0] in map(Path.resolve, given[:1])):
             return file_stamp(before[0])
         found = first_usable(choices := given or beside.transcripts(*names) or before)
-        if found and self.whisper and not has_text(found):
+        if found and self.whisper and attempt(has_text, found) is not True:
             found = None
         for path in choices[: choices.index(found) if found else None] if not old.transcribed else ():
             log.warning("%s is passed over: it has no text with times that can be read.", path)

@@ -110,7 +110,7 @@ def test_what_cannot_be_used_is_said(run, caplog):
         Path(name).touch()
     run()
     assert run.passed == {".xyz": 2, "without extension": 1}
-    assert [path.name for path in run.failures] == ["n.wav"] and "m.srt: it is empty" in caplog.text
+    assert not run.failures and "m.srt: it is empty" in caplog.text and "n.json is passed over" in caplog.text
     Path("in/old/n.json").rename("in/old/n.ass")
     Path("in/m.en.srt").write_text(SRT)
     run()

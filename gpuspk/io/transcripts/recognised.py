@@ -20,6 +20,10 @@ LONGEST = 30.0  # seconds that a segment without an end may last
 STICKS = re.compile(rf"[.,;:!?%…)\]。、，？！{UNSPACED}]")  # takes no space before it
 
 
+class UnknownShape(UserError):
+    """Sound JSON without timed text, which may be no transcript at all."""
+
+
 class Recognised:
     """A `Document`."""
 
@@ -39,7 +43,7 @@ class Recognised:
         self._read({place: [*chain(*own)] for place, own in self._lists.items()})
         said = isinstance(self._content, dict) and entries.text(self._content).strip()
         if not self.passages and (said or not self._lists or any(chain(*self._lists.values()))):
-            raise UserError(
+            raise UnknownShape(
                 f"{path} has no text with times in a shape that is known. It needs `segments` or `words`, each with "
                 "`start` and `end` in seconds and `text`. Export it again with time stamps, or as SRT."
             )

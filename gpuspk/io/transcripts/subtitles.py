@@ -13,6 +13,7 @@ from gpuspk.io.transcripts.passages import Main, Named, Passage, Run, words_of
 from gpuspk.io.transcripts.timings import Timing, clock, counts_milliseconds, find_timings, seconds
 
 BLOCK = re.compile(r"(NOTE|STYLE|REGION)(\s|$)")
+FLASH = 0.05  # seconds; a shorter cue only holds a line between two others
 
 
 class Subtitle(NamedTuple):
@@ -47,7 +48,7 @@ class Subtitles:
         ends = pairwise([*self._timings, len(self._lines)])
         self.cues = [cue for at, following in ends if (cue := self._cue(at, following))]
         payloads = markup.without_labels([cue.payload for cue in self.cues], names)
-        self._repeats = _repeats(payloads)
+        self._repeats = _repeats(self.cues, payloads)
         self._pieces: list[list[str]] = []  # with their tags
         self.passages = [*map(self._passage, self.cues, payloads, self._repeats)]
 
@@ -123,15 +124,16 @@ class Subtitles:
         return [[*map(html.unescape, own)] for own in names]
 
 
-def _repeats(payloads: Sequence[str]) -> list[str]:
+def _repeats(cues: Sequence[Subtitle], payloads: Sequence[str]) -> list[str]:
     """The first line of each cue, where it only shows the line before once more, as in YouTube's rolling captions."""
     if not any(map(markup.WORD_TIME.search, payloads)):
         return [""] * len(payloads)
     found = [""]
-    for before, payload in pairwise(payloads):
+    for cue, (before, payload) in zip(cues[1:], pairwise(payloads), strict=True):
         line, end, _ = payload.partition("\n")
         same = markup.plain(line).strip() == markup.plain(before.rpartition("\n")[2]).strip()
-        found.append(line + end if same and not markup.WORD_TIME.search(line) else "")
+        rolls = end or cue.end - cue.start < FLASH
+        found.append(line + end if same and rolls and not markup.WORD_TIME.search(line) else "")
     return found
 
 

@@ -23,6 +23,7 @@ def test_results_sidecars_and_other_recordings_transcripts_are_none(tmp_path):
 
 
 def test_one_that_can_be_used_comes_before_one_that_cannot(tmp_path):
-    assert found(tmp_path, **{"a [1].json": '{"text": "Hello"}'}) == "a [1].json"
+    assert found(tmp_path, **{"a [1].json": '{"text": "Hel'}) == "a [1].json"
+    assert found(tmp_path, **{"a [1].json": '{"text": "Hello"}'}) is None
     assert found(tmp_path, **{"a [1].de.srt": SRT, "a [1].vtt": ""}) == "a [1].de.srt"
     assert found(tmp_path, **{"a [1].json": '[{"start": 1, "end": 2, "text": "Hello"}]'}) == "a [1].json"

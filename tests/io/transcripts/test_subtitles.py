@@ -89,6 +89,11 @@ def test_ours_replaces_an_old_label(name, label):
     assert "<v Ann>Hi</v>" in name(f"WEBVTT\n\n00:00.000 --> 00:01.000\n{label}Hi\n", ".vtt").text
 
 
+def test_a_word_that_is_really_said_again_is_no_repeat(name):
+    cues = "00:01.000 --> 00:04.000\nso <00:02.000>yes\n\n00:06.000 --> 00:07.000\nso yes\n"
+    assert [cue.speaker for cue in name(f"WEBVTT\n\n{cues}", ".vtt").cues] == ["Ann", "Bo"]
+
+
 def test_zooms_names_are_labels_but_sounds_and_colons_are_not(name):
     zoom = srt((0, 1, "Room 2: Hi"), (2, 3, "Room 2: Note: yes"), (6, 7, "Room 2: No"))
     assert [cue.text for cue in name(zoom, ".srt").cues] == ["Hi", "Note: yes", "No"]
