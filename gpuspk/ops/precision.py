@@ -16,6 +16,11 @@ def quick_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
+def has_half(device: torch.device) -> bool:
+    """Whether it is a GPU with tensor cores for float16."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0)
+
+
 @contextmanager
 def exact_float32(device: torch.device) -> Iterator[None]:
     """Within this, neither the caller's autocast nor cuDNN's default of TF32 rounds a network's float32."""

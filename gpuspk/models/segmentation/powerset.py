@@ -12,6 +12,7 @@ from gpuspk.models.segmentation.builtin import BuiltinSegmenter
 from gpuspk.models.segmentation.levelling import heeding
 from gpuspk.models.segmentation.pyannet import HOP, POWERSET, REACH, PyanNet
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation, over_windows
+from gpuspk.ops.precision import has_half
 from gpuspk.ops.sliding import crossfade, half_overlapping
 
 WINDOW = 10 * RATE
@@ -25,6 +26,8 @@ class PowersetSegmenter:
     def __init__(self, device: torch.device) -> None:
         self.calibration = load_calibration(SegmenterCalibration, self.name)
         self._builtin, self._network = BuiltinSegmenter(device), PyanNet.load(model_file(SEGMENTATION)).to(device)
+        if has_half(device):  # the front end stays in float32: its norms would overflow
+            self._network.lstm.half()
         centres = torch.arange(REACH // 2, WINDOW - REACH // 2, HOP)
         nearness = (1 - (centres - torch.arange(STEP // 2, WINDOW, STEP)[:, None]).abs() / (0.75 * STEP)).relu()
         self._regrid = (nearness / nearness.sum(1, keepdim=True)).to(device)  # (our frames, the network's)

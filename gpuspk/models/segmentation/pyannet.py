@@ -69,14 +69,15 @@ class PyanNet(nn.Module):
 
     def forward(self, waves: Tensor) -> Tensor:
         step = 1 if waves.is_cpu else len(waves)  # the sinc filters' output of one wave stays in the cache
-        hidden = self.lstm(torch.cat([self._features(some) for some in waves.split(step)]))[0]
+        features = torch.cat([self._features(some) for some in waves.split(step)])
+        hidden = self.lstm(features.to(self.lstm.all_weights[0][0].dtype))[0].float()
         *layers, classifier = zip(self.dense, self.biases, strict=True)
         for layer in layers:
             hidden = leaky_relu_(linear(hidden, *layer))
-        return linear(hidden, *classifier).float().log_softmax(-1)
+        return linear(hidden, *classifier).log_softmax(-1)
 
     def _features(self, waves: Tensor) -> Tensor:
         waves = waves - waves.mean(1, keepdim=True)
         waves = waves.mul_(self.gain * waves.square().mean(1, keepdim=True).add_(EPSILON).rsqrt_()).add_(self.offset)
-        phases = pad(waves, (0, self.spare)).unfold(1, STRIDE, STRIDE).to(self.biases[0].dtype).contiguous()
+        phases = pad(waves, (0, self.spare)).unfold(1, STRIDE, STRIDE).contiguous()
         return self.sincnet(phases[:, None].movedim(-1, 1))[:, :, 0].mT

@@ -7,6 +7,9 @@ holds one block of components, makes its logits again and adds up the moments ov
 Both take [y, y², 1] as a head and a tail that are each a power of two wide, so that 79 columns cost 80 and not 128.
 """
 
+from functools import cache
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
@@ -14,9 +17,13 @@ from torch import Tensor
 
 from gpuspk.ops.mixture.types import NEVER, Densities
 
-SCORE_BLOCKS = {"FRAMES": 128, "COMPONENTS": 64}
-MOMENT_BLOCKS = {"FRAMES": 32, "COMPONENTS": 128}
-OPTIONS = {"num_warps": 8, "num_stages": 1, "enable_fp_fusion": True}
+# Frames, components, warps and stages. The first of each serves small work, and fits 99 KB of shared memory.
+BLOCKS = {
+    "score": [(64, 64, 4, 2), (64, 32, 4, 1), (128, 64, 8, 1), (128, 64, 8, 2), (128, 128, 8, 1)],
+    "moment": [(32, 64, 4, 1), (64, 64, 4, 1), (32, 128, 8, 1), (32, 128, 8, 2), (64, 128, 8, 1)],
+}
+_WHOLE = 128  # components: a multiple of every block
+_TUNED_FROM = 1 << 28  # frames x components; less is over before other blocks could be compiled
 _SPAN = 4096  # frames that one program adds up in float32
 _PARTIAL_SUMS = 1 << 26  # elements that one launch may write
 _NEVER = tl.constexpr(NEVER)
@@ -84,6 +91,9 @@ def moment_kernel(  # type: ignore[no-untyped-def]
     tl.store(sums + part * components * (HEAD + TAIL) + tail_places, tail_sums)
 
 
+KERNELS = {"score": score_kernel, "moment": moment_kernel}
+
+
 def columns(width: int) -> dict[str, int]:
     """The narrowest head and tail that hold `width` columns."""
     head = max(16, triton.next_power_of_2(width) // 2)
@@ -107,12 +117,11 @@ def moments(frames: Tensor, densities: Densities, weights: Tensor | None, rest: 
     weights = torch.ones_like(likelihood) if weights is None else weights.contiguous()
     span = _SPAN * max(1, triton.cdiv(triton.cdiv(count, _SPAN) * matrix.numel(), _PARTIAL_SUMS))
     sums = matrix.new_empty(sets, triton.cdiv(count, span), *matrix.shape[1:])
-    grid = (sets * sums.shape[1] * matrix.shape[1] // MOMENT_BLOCKS["COMPONENTS"],)
     with torch.cuda.device_of(frames):  # Triton launches on the current card
-        moment_kernel[grid](
+        _tuned("moment", frames, matrix)[lambda blocks: (sums[..., 0].numel() // blocks["COMPONENTS"],)](
             frames, densities.centre, matrix, likelihood, weights, sums,
             count, dims, matrix.shape[1], frames.stride(0), matrix.stride(0), span,
-            **columns(2 * dims + 1), **MOMENT_BLOCKS, **OPTIONS,
+            **columns(2 * dims + 1), enable_fp_fusion=True,
         )  # fmt: skip
     return sums[:, :, : densities.matrix.shape[1], : 2 * dims + 1].sum(1, dtype=torch.float64), likelihood
 
@@ -121,17 +130,33 @@ def _score(frames: Tensor, centre: Tensor, matrix: Tensor) -> Tensor:
     sets, count, dims = frames.shape
     result = matrix.new_empty(sets, count)
     with torch.cuda.device_of(frames):
-        score_kernel[(sets * triton.cdiv(count, SCORE_BLOCKS["FRAMES"]),)](
+        _tuned("score", frames, matrix)[lambda blocks: (sets * triton.cdiv(count, blocks["FRAMES"]),)](
             frames, centre, matrix, result, count, dims, matrix.shape[1], frames.stride(0), matrix.stride(0),
-            **columns(2 * dims + 1), **SCORE_BLOCKS, **OPTIONS,
+            **columns(2 * dims + 1), enable_fp_fusion=True,
         )  # fmt: skip
     return result
+
+
+def _tuned(name: str, frames: Tensor, matrix: Tensor) -> Any:
+    """The kernel with its block sizes. For large work they are timed once, as far as they fit the card."""
+    is_large = frames.shape[0] * frames.shape[1] * matrix.shape[1] >= _TUNED_FROM
+    return _with_choices(name, len(BLOCKS[name]) if is_large else 1, frames.device)
+
+
+@cache
+def _with_choices(name: str, count: int, device: torch.device) -> Any:
+    """Each card has a tuner of its own."""
+    choices = [
+        triton.Config({"FRAMES": frames, "COMPONENTS": components}, num_warps=warps, num_stages=stages)
+        for frames, components, warps, stages in BLOCKS[name][:count]
+    ]
+    return triton.autotune(choices, ["HEAD", "TAIL"], cache_results=True)(KERNELS[name])
 
 
 def _padded(matrix: Tensor) -> Tensor:
     """With columns of zeros, and with components that never occur, up to whole blocks."""
     _, components, width = matrix.shape
-    more = (0, sum(columns(width).values()) - width, 0, -components % MOMENT_BLOCKS["COMPONENTS"])
+    more = (0, sum(columns(width).values()) - width, 0, -components % _WHOLE)
     padded = torch.nn.functional.pad(matrix, more)
     padded[:, components:, width - 1].fill_(NEVER)
     return padded

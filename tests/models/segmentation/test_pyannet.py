@@ -42,3 +42,10 @@ def test_the_classes_count_the_talkers(network, waves):
     talkers = torch.tensor([*map(len, POWERSET)])[network(waves).argmax(-1)]
     alone, together = talkers[1].chunk(2)
     assert (alone.mode().values, together.mode().values, talkers[2].max()) == (1, 2, 0)
+
+
+def test_half_precision_in_the_recurrent_layers_changes_hardly_a_frame(network, waves, pretrained_folder):
+    halved = PyanNet.load(pretrained_folder / SEGMENTATION.file)
+    halved.lstm.half()
+    some = waves[1:2, 3 * RATE : 7 * RATE]
+    assert (halved(some).exp() - network(some).exp()).abs().mean() < 2e-3

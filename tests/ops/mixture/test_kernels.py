@@ -1,4 +1,4 @@
-"""The fused kernels without a GPU: run in Triton's interpreter, and compiled for the A100 and the H100."""
+"""The fused kernels without a GPU: run in Triton's interpreter, and compiled for a GeForce and the H100."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ triton = pytest.importorskip("triton")
 from gpuspk.ops.mixture import kernels  # noqa: E402
 
 POINTERS = ("frames", "centre", "matrix", "result", "likelihood", "weights", "sums")
-SHARED_BYTES = {80: 163 * 1024, 90: 227 * 1024}
+SHARED_BYTES = {86: 99 * 1024, 90: 227 * 1024}
 CPU = torch.device("cpu")
 
 
@@ -31,7 +31,10 @@ def compare_in_the_interpreter():
             torch.testing.assert_close(kernels.moments(*given), reference.moments(*given), atol=1e-3, rtol=1e-5)
         given = frames[0], densities
         torch.testing.assert_close(kernels.log_likelihoods(*given), reference.log_likelihoods(*given))
-    assert checked_kernels(CPU, 19, torch.float32) is kernels
+    for first in range(5):  # each block size in turn
+        kernels.BLOCKS = {name: own[1:] + own[:1] for name, own in kernels.BLOCKS.items()}
+        kernels._with_choices.cache_clear()
+        assert checked_kernels.__wrapped__(CPU, 19, torch.float32) is kernels, first
 
 
 @pytest.mark.skipif(
@@ -45,15 +48,16 @@ def test_the_kernels_match_torch_on_ragged_sizes(request):
     subprocess.run([sys.executable, "-c", code], env=environment, cwd=request.config.rootpath, check=True)
 
 
-@pytest.mark.parametrize(("architecture", "dims"), [(80, WIDEST), (90, 39), (90, WIDEST)])
+@pytest.mark.parametrize(("architecture", "dims", "choice"), [(86, WIDEST, 0), (90, 39, -1)])
 @pytest.mark.parametrize("name", ["score", "moment"])
-def test_the_kernels_compile_for_tensor_cores_and_fit(name, architecture, dims):
-    kernel, blocks = getattr(kernels, f"{name}_kernel"), getattr(kernels, f"{name.upper()}_BLOCKS")
-    constants = kernels.columns(2 * dims + 1) | blocks
+def test_the_kernels_compile_for_tensor_cores_and_fit(name, architecture, dims, choice):
+    kernel, (frames, components, warps, stages) = kernels.KERNELS[name], kernels.BLOCKS[name][choice]
+    constants = kernels.columns(2 * dims + 1) | {"FRAMES": frames, "COMPONENTS": components}
+    options = {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
     types = dict.fromkeys(kernel.arg_names, "i32") | dict.fromkeys(constants, "constexpr")
     types |= {argument: "*fp32" for argument in POINTERS if argument in types}
     target = triton.backends.compiler.GPUTarget("cuda", architecture, 32)
-    compiled = triton.compile(triton.compiler.ASTSource(kernel, types, constants), target, kernels.OPTIONS)
+    compiled = triton.compile(triton.compiler.ASTSource(kernel, types, constants), target, options)
     assert ("wgmma" if architecture == 90 else "mma.sync") in compiled.asm["ptx"]
     assert compiled.metadata.shared <= SHARED_BYTES[architecture]
 
