@@ -14,7 +14,10 @@ FILES = [
         for package in ("settings", "ops", "models", "simulation", "io", "pipelines")
         for path in (CHECKOUT / "gpuspk" / package).rglob("*.py")
     ),
-    *(CHECKOUT / f"tools/{tool}.py" for tool in ("check_gpu", "costs", "count_gpu", "fake_cuda", "gpu_stages")),
+    *(
+        CHECKOUT / f"tools/{tool}.py"
+        for tool in ("check_gpu", "costs", "count_gpu", "fake_cuda", "gpu_runs", "gpu_stages")
+    ),
 ]
 # The first is pydantic's schema, imported when a meeting file is read. The second needs Triton, which only Linux has.
 EXEMPT = (CHECKOUT / "gpuspk/io/meeting/file.py", CHECKOUT / "gpuspk/ops/mixture/kernels.py")

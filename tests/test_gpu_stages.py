@@ -66,14 +66,13 @@ def test_the_tool_runs_with_none_of_the_outer_libraries(request):
     output = subprocess.check_output([sys.executable, "-c", code], cwd=request.config.rootpath, text=True)
     assert all(f"| {name} |" in output for name in STAGES)
     assert "| pretrained embedder | skipped: " in output
-    assert "| An hour of one microphone |  | 1,000 ms | skipped |" in output
+    assert "| An hour of one microphone | skipped: " in output
 
 
 @pytest.mark.pretrained
-def test_the_pretrained_stages_are_checked_where_their_files_are(monkeypatch, capsys):
-    work = "An hour of one microphone"
-    monkeypatch.setattr(check_gpu, "STAGES", {name: STAGES[name] for name in check_gpu.TARGETS[work][0]})
-    monkeypatch.setattr(check_gpu, "TARGETS", {work: check_gpu.TARGETS[work]})
+def test_the_pretrained_stages_and_whole_runs_are_checked_where_their_files_are(monkeypatch, capsys):
+    monkeypatch.setattr(check_gpu, "STAGES", {name: stage for name, stage in STAGES.items() if stage.model})
+    monkeypatch.setattr(check_gpu, "TARGETS", {})
     monkeypatch.setattr(check_gpu, "PLAIN", ())
     assert check_gpu.main(["--quick", "--device", "cuda" if torch.cuda.is_available() else "cpu"]) == 0
     assert "skipped" not in capsys.readouterr().out
@@ -84,5 +83,6 @@ def test_a_stage_that_disagrees_fails_the_check(monkeypatch, capsys):
     monkeypatch.setattr(check_gpu, "STAGES", {"em iteration": drifting})
     monkeypatch.setattr(check_gpu, "TARGETS", {})
     monkeypatch.setattr(check_gpu, "PLAIN", ())
+    monkeypatch.setattr(check_gpu, "RUNS", {})
     assert check_gpu.main(["--quick", "--device", "cpu"]) == 1
     assert "WRONG" in capsys.readouterr().out

@@ -1,17 +1,24 @@
-"""Check every tensor stage on a GPU against the CPU, and time it.
+"""Check every tensor stage and whole runs on a GPU against the CPU, and time them.
 
-    python tools/check_gpu.py [--device cuda:1]
+    python tools/check_gpu.py [--device cuda:1] [-o FOLDER]
 
-It needs torch, Triton, NumPy, safetensors and silero-vad, and no recordings. The two pretrained stages also need their
-files (in GPUSPK_MODELS, or where `gpuspk models` puts them) and onnx, and are skipped without. Nothing is downloaded.
+It needs torch, Triton, NumPy, safetensors and silero-vad. The pretrained models also need their files and onnx.
+Whole runs need soundfile; what lacks these is skipped. Nothing is downloaded.
 
-The exit status is 1 if a stage fails or disagrees, or if the fused kernels cannot be used. A skipped stage and a missed
-target are reported and fail nothing.
+`pack_check.py` packs the checkout for a machine that has only torch, Triton, NumPy, safetensors and onnx.
+
+The exit status is 1 if anything fails or disagrees, or if the fused kernels cannot be used. A skipped stage and a
+missed target are reported and fail nothing.
 """
 
 import argparse
 import sys
 import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import partial
+from importlib.util import find_spec
+from io import StringIO
 from pathlib import Path
 
 import torch
@@ -23,16 +30,15 @@ from gpuspk.device import resolve_device
 from gpuspk.errors import UserError
 from gpuspk.ops.mixture import reference
 from gpuspk.ops.mixture.backend import checked_kernels
+from tools.gpu_runs import DECODED, RUNS, Run, disagreement, identified
 from tools.gpu_stages import STAGES, Call, Stage, lacking, mixtures, noise
 
 CPU = torch.device("cpu")
 PLAIN = ("em iteration", "scoring")
+APART = 0.02  # of a whole run's talk that may differ from the CPU's
 TARGETS = {  # on an H100: the stages that make up the work, and its seconds
     "An EM iteration over a million frames": (["em iteration"], 0.005),
     "10,000 trials": (["sweep"], 0.05),
-    "An hour of one microphone, built-in models": (["builtin segmenter", "builtin embedder", "clustering"], 1.0),
-    "An hour of one microphone": (["pretrained segmenter", "pretrained embedder", "clustering"], 1.0),
-    "An hour of 58 channels": (["tracking", "spatial activity"], 10.0),
 }
 
 
@@ -44,7 +50,7 @@ def difference(found: Tensor, expected: Tensor) -> float:
     return float((found != expected).float().mean())
 
 
-def seconds(call: Call, device: torch.device, quick: bool) -> float:
+def seconds(call: Callable[[], object], device: torch.device, quick: bool) -> float:
     """The best of five calls, or of one if `quick`, after one that compiles."""
     times = []
     for _ in range(2 if quick else 6):
@@ -75,7 +81,7 @@ def measure(stage: Stage, device: torch.device, quick: bool) -> tuple[float, flo
     return apart, seconds(stage.build(device, amount, 1), device, quick) * stage.whole / amount
 
 
-def check(device: torch.device, quick: bool) -> bool:
+def check_stages(device: torch.device, quick: bool) -> bool:
     """Print the tables, and tell whether all is well."""
     fused = device.type == "cuda" and checked_kernels(device, 39, torch.float32) is not reference
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
@@ -112,16 +118,67 @@ def check(device: torch.device, quick: bool) -> bool:
     return well
 
 
+def check_runs(device: torch.device, quick: bool, folder: Path | None) -> bool:
+    """Print the table of whole runs, and tell whether all is well. Their profiles go into `folder`."""
+    print("\n| Whole run | Difference from the CPU | Seconds | Target on an H100 |\n|---|---|---|---|")
+    well, profiles = True, []
+    for name, run in RUNS.items():
+        if reason := lacking_for(run):
+            print(f"| {name} | skipped: {reason} | | |")
+            continue
+        try:
+            short, length = run.source(12 if quick else 60), 12 if quick else run.seconds
+            apart = disagreement(identified(short, run.models, device), identified(short, run.models, CPU))
+            call = partial(identified, run.source(length), run.models, device)
+            hour = seconds(call, device, quick) * 3600 / length
+            profiles += [f"# {name}: {length} s of it\n{profile(call)}"] if folder else []
+        except (RuntimeError, ImportError) as error:
+            print(f"| {name} | **FAILED**: {str(error).splitlines()[0]} | | |")
+            apart = float("nan")
+        else:
+            print(f"| {name} | {apart:.1%}{' **WRONG**' * (not apart <= APART)} | {hour:,.2f} | {run.target or ''} |")
+        well &= apart <= APART
+    if folder:
+        (folder / "profile.txt").write_text("\n".join(profiles), encoding="utf-8")
+    return well
+
+
+def lacking_for(run: Run) -> str:
+    if not (DECODED.exists() or find_spec("soundfile")):
+        return "soundfile is not installed"
+    stages = (stage for stage in STAGES.values() if run.models == "pretrained")
+    return next(filter(None, map(lacking, stages)), "")
+
+
+def profile(call: Callable[[], object]) -> str:
+    """The operations that take the device the longest, and the host."""
+    with torch.profiler.profile(activities=torch.profiler.supported_activities()) as profiler:
+        call()
+    averages = profiler.key_averages()
+    return "".join(averages.table(sort_by=f"self_{side}_time_total", row_limit=20) for side in ("device", "cpu"))
+
+
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--device", default="cuda", help="cuda, cuda:N, or cpu to try the tool itself")
     parser.add_argument("--quick", action="store_true", help="time tiny blocks, which says nothing about speed")
+    parser.add_argument("-o", "--output", type=Path, help="a folder for tables.md and profile.txt")
     options = parser.parse_args(arguments)
     try:
         device = resolve_device(options.device)
     except UserError as error:
         parser.error(str(error))
-    return int(not check(device, options.quick))
+    if folder := options.output:
+        folder.mkdir(parents=True, exist_ok=True)
+    well, tables = True, ""
+    for check in (check_stages, partial(check_runs, folder=folder)):
+        with redirect_stdout(StringIO()) as printed:
+            well &= check(device, options.quick)
+        print(printed.getvalue(), end="", flush=True)
+        tables += printed.getvalue()
+        if folder:
+            (folder / "tables.md").write_text(tables, encoding="utf-8")
+    return int(not well)
 
 
 if __name__ == "__main__":

@@ -10,9 +10,12 @@ devices, a generator of the CPU, and handing a tensor to NumPy. It runs no Trito
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 from unittest.mock import patch
 
@@ -23,6 +26,7 @@ from torch.overrides import TorchFunctionMode
 CARD, CPU = torch.device("cuda", 0), torch.device("cpu")
 MOVES = ("to", "cpu", "cuda", "type_as")
 ANY_DEVICE = ("copy_", "expand_as", "view_as", "reshape_as", "new_tensor", "tensor_split", "__set__")  # after the first
+READS = ("item", "tolist", "__bool__", "__int__", "__float__", "__index__", "nonzero", "unique", "unique_consecutive")
 NO_SCALARS = ("cat", "stack", "clamp", "clamp_", "addcmul", "addcmul_", "lerp", "equal", "searchsorted")  # of the CPU
 
 
@@ -39,7 +43,8 @@ class Card:
     failure: str = "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"
     broken: str | None = None  # an error that everything raises from now on
     calls: int = 0
-    seconds: float = 0.0  # of CPU time that went into those
+    waits: Counter[str] = field(default_factory=Counter)  # the calls that make the host wait for it, by their line
+    seconds: float = 0.0  # of CPU time that went into computing for it, and into pretending
 
     def synchronize(self, *_: object) -> None:
         if self.broken:
@@ -91,44 +96,66 @@ def _check(name: str, arguments: tuple, named: dict[str, Any]) -> None:
         raise RuntimeError(f"{name}: expected all tensors to be on the same device, but found cuda:0 and cpu")
 
 
+def _result_stays(name: str, arguments: tuple, named: dict[str, Any]) -> bool:
+    """Whether the result of a call that involves the card is on it. Raises what CUDA would."""
+    if name in MOVES:
+        places = [
+            value for value in (*arguments[1:], *named.values()) if isinstance(value, str | torch.device | Tensor)
+        ]
+        return name == "cuda" or (name != "cpu" and _is_card(places[0] if places else arguments[0]))
+    if named.get("device") is not None:
+        if named.get("generator"):
+            _check(name, (), named)
+        return _is_card(named["device"])
+    _check(name, arguments, named)
+    return _is_card(arguments[0]) if name in (*ANY_DEVICE, "__getitem__") else name != "tensor"
+
+
+def _waits(name: str, arguments: tuple, named: dict[str, Any], stays: bool) -> bool:
+    """Whether a call reads values, gives a shape that depends on them, or copies from memory that is not pinned."""
+    if name in MOVES:
+        return _is_card(arguments[0]) != stays and not named.get("non_blocking")
+    if name in ("__getitem__", "__setitem__"):
+        return any(index.dtype == torch.bool or not _is_card(index) for index in _tensors(arguments[1]))
+    return name in READS
+
+
+def _caller() -> str:
+    """The line outside torch from which a call came."""
+    frames = ((Path(frame.f_code.co_filename), line) for frame, line in walk_stack(None))
+    return next(f"{path.name}:{line}" for path, line in frames if "torch" not in path.parts and path != Path(__file__))
+
+
 class _Pretending(TorchFunctionMode):
     def __init__(self, card: Card) -> None:
         super().__init__()
         self.card = card
 
     def __torch_function__(self, function: Any, types: Any, arguments: tuple = (), named: Any = None) -> Any:
-        name, named = getattr(function, "__name__", ""), named or {}
+        began, name, named = time.thread_time(), getattr(function, "__name__", ""), named or {}
         given = [*arguments, *named.values()]
-        if name == "_has_compatible_shallow_copy_type" or not (_tensors(given) or "device" in named):
-            return function(*arguments, **named)
-        if not (any(map(_is_card, _tensors(given))) or any(map(_is_card, given))):
-            return arguments[0] if name == "pin_memory" else function(*arguments, **named)
-        began = time.thread_time()
+        tensors = _tensors(given)
+        is_work = (tensors or "device" in named) and name != "_has_compatible_shallow_copy_type"
+        if is_work and any(map(_is_card, (*tensors, *given))):
+            result = self._on_card(function, name, arguments, named)
+            self.card.seconds += time.thread_time() - began
+            return result
+        self.card.seconds += time.thread_time() - began
+        return arguments[0] if name == "pin_memory" else function(*arguments, **named)
+
+    def _on_card(self, function: Any, name: str, arguments: tuple, named: dict[str, Any]) -> Any:
         self.card.synchronize()
-        places = [value for value in given[1:] if isinstance(value, str | torch.device | Tensor)]
-        if name in MOVES:
-            stays = name == "cuda" or (name != "cpu" and _is_card(places[0] if places else arguments[0]))
-        elif named.get("device") is not None:
-            stays = _is_card(named["device"])
-            if stays and named.get("generator"):
-                _check(name, (), named)
-        else:
-            _check(name, arguments, named)
-            stays = _is_card(arguments[0]) if name in (*ANY_DEVICE, "__getitem__") else name != "tensor"
+        stays = _result_stays(name, arguments, named)
         function = Tensor.cpu if name == "cuda" else function
         result = function(*_mapped(arguments, _plain), **{key: _mapped(own, _plain) for key, own in named.items()})
-        if name in (*MOVES, "as_tensor") and _is_card(arguments[0]) != stays:
+        if name in (*MOVES, "as_tensor") and isinstance(arguments[0], Tensor) and _is_card(arguments[0]) != stays:
             result = result.clone()
-        if any(
-            tensor.layout == torch.strided and tensor.untyped_storage().nbytes() > self.card.largest
-            for tensor in _tensors(result)
-        ):
+        if any(own.untyped_storage().nbytes() > self.card.largest for own in _tensors(result)):
             raise RuntimeError(self.card.failure)
-        if stays:
-            result = _mapped(result, lambda value: value.as_subclass(OnCard) if isinstance(value, Tensor) else value)
-        self.card.calls += 1
-        self.card.seconds += time.thread_time() - began
-        return result
+        if _waits(name, arguments, named, stays):
+            self.card.waits[_caller()] += 1
+        self.card.calls += bool(_tensors(result))
+        return _mapped(result, lambda own: own.as_subclass(OnCard) if stays and isinstance(own, Tensor) else own)
 
 
 @contextmanager

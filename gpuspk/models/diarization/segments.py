@@ -41,20 +41,25 @@ def cut_segments(segmentation: Segmentation) -> Segments:
     else:
         keys = speakers[:, 0] * (speakers.numel() and speakers.max() + 2) + speakers[:, 1]
     keys, order = keys.sort(stable=True)
-    groups = order.split(keys.unique_consecutive(return_counts=True)[1].tolist())
-    parts = [
-        part
-        for group in groups
-        if len(group) >= SHORTEST
-        for part in group.tensor_split(max(1, round(len(group) * STEP / SEGMENT + 0.25)))
+    sizes = [
+        size // count + (part < size % count)
+        for size in keys.unique_consecutive(return_counts=True)[1].tolist()
+        for count in [max(1, round(size * STEP / SEGMENT + 0.25))]
+        for part in range(count)
     ]
-    parts.sort(key=lambda part: int(part[0]))
-    seconds = torch.tensor([float((2 * chance[solo[part]] - 1).sum()) * STEP / RATE for part in parts])
-    leaders = torch.arange(len(parts))
-    if segmentation.local is not None and parts:
-        own = speakers[[int(part[0]) for part in parts]]
+    lengths = torch.tensor(sizes, dtype=torch.long)
+    ends = lengths.cumsum(0)
+    totals = pad((2 * chance[solo[order]] - 1).double().cumsum(0), (1, 0))
+    firsts = order[ends - lengths]
+    kept = firsts.argsort()
+    kept = kept[lengths[kept] >= SHORTEST]
+    seconds = ((totals[ends] - totals[ends - lengths])[kept] * STEP / RATE).float()
+    leaders = torch.arange(len(kept))
+    if segmentation.local is not None and len(kept):
+        own = speakers[firsts[kept]]
         leaders = ((own[:, None] == own).all(2) * (1 + seconds)).argmax(1)
-    return Segments([solo[part] for part in parts], seconds, leaders)
+    parts = solo[order].split(sizes) if sizes else ()
+    return Segments([parts[index] for index in kept.tolist()], seconds, leaders)
 
 
 def _local_speakers(segmentation: Segmentation, frames: Tensor) -> Tensor:
