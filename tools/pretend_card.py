@@ -21,12 +21,14 @@ from unittest.mock import patch
 
 import torch
 from torch import Tensor
+from torch.backends import cudnn
 from torch.overrides import TorchFunctionMode
 
 CARD, CPU = torch.device("cuda", 0), torch.device("cpu")
 MOVES = ("to", "cpu", "cuda", "type_as")
 ANY_DEVICE = ("copy_", "expand_as", "view_as", "reshape_as", "new_tensor", "tensor_split", "__set__")  # after the first
 READS = ("item", "tolist", "__bool__", "__int__", "__float__", "__index__", "nonzero", "unique", "unique_consecutive")
+CUDNN = {"conv1d": cudnn.conv, "conv2d": cudnn.conv, "lstm": cudnn.rnn, "gru": cudnn.rnn}
 NO_SCALARS = ("cat", "stack", "clamp", "clamp_", "addcmul", "addcmul_", "lerp", "equal", "searchsorted")  # of the CPU
 
 
@@ -44,6 +46,7 @@ class Card:
     broken: str | None = None  # an error that everything raises from now on
     calls: int = 0
     waits: Counter[str] = field(default_factory=Counter)  # the calls that make the host wait for it, by their line
+    rounded: set[str] = field(default_factory=set)  # the lines from which cuDNN was called with TF32 allowed
     seconds: float = 0.0  # of CPU time that went into computing for it, and into pretending
 
     def synchronize(self, *_: object) -> None:
@@ -152,6 +155,8 @@ class _Pretending(TorchFunctionMode):
             result = result.clone()
         if any(own.untyped_storage().nbytes() > self.card.largest for own in _tensors(result)):
             raise RuntimeError(self.card.failure)
+        if name in CUDNN and arguments[0].dtype == torch.float32 and CUDNN[name].fp32_precision != "ieee":
+            self.card.rounded.add(_caller())
         if _waits(name, arguments, named, stays):
             self.card.waits[_caller()] += 1
         self.card.calls += bool(_tensors(result))

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from gpuspk.constants import RATE
+from gpuspk.device import upload
 from gpuspk.memory import shrinking, shrunk
 from gpuspk.models.speaker.scoring import Scoring
+from gpuspk.ops.precision import exact_float32
 from gpuspk.ops.threads import each
 
 SEGMENT = 2 * RATE  # samples: about the most that is embedded at once
@@ -49,9 +51,10 @@ def in_batches(embed: Callable[[Tensor], Tensor], waves: Sequence[Tensor], size:
 
     if not batches:
         return torch.zeros(0, size)
-    rows = (row for embeddings in each(work, batches, waves[0].device) for row in embeddings)
-    places = (index for _, indices in batches for index in indices)
-    return torch.stack([row for _, row in sorted(zip(places, rows, strict=True), key=lambda pair: pair[0])])
+    with exact_float32(device := waves[0].device):
+        rows = torch.cat(each(work, batches, device))
+    places = torch.tensor([index for _, indices in batches for index in indices])
+    return rows[upload(places.argsort(), rows.device)]
 
 
 def _fitted(wave: Tensor, length: int) -> Tensor:

@@ -13,7 +13,7 @@ from gpuspk.models.speaker.campplus import CamPlusPlus
 from gpuspk.models.speaker.embedder import in_batches
 from gpuspk.models.speaker.scoring import Scoring
 from gpuspk.ops.fbank import HOP, SIZE, fbank
-from gpuspk.ops.precision import exact_float32, quick_dtype
+from gpuspk.ops.precision import quick_dtype
 from gpuspk.ops.tiles import product
 
 BATCH_SECONDS = {"cpu": 16.0, "cuda": 1024.0}
@@ -30,8 +30,7 @@ class CamPlusPlusEmbedder:
 
     def __call__(self, waves: Sequence[Tensor]) -> Tensor:
         device = self._wccn.device
-        with exact_float32(device):
-            raw = in_batches(self._embed, waves, len(self._wccn), BATCH_SECONDS[device.type]).to(device)
+        raw = in_batches(self._embed, waves, len(self._wccn), BATCH_SECONDS[device.type]).to(device)
         return normalize(product(raw, self._wccn))
 
     def _embed(self, waves: Tensor) -> Tensor:
