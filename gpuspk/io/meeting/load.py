@@ -109,9 +109,12 @@ class Meeting:
         return ([*map(torch.from_numpy, blocks)] for blocks in in_step(streams, [a.channels for a in self.audio]))
 
     def mono_blocks(self, seconds: float) -> Iterator[Tensor]:
-        """(n,) blocks of the first array in meeting time. Its microphone of median level is neither dead nor noisy."""
-        for block in self.audio[0].blocks(seconds, self.arrays[0].offset):
-            yield block[block.norm(dim=1).argsort()[len(block) // 2]]
+        """(n,) blocks of the first array in meeting time."""
+        yield from map(typical_channel, self.audio[0].blocks(seconds, self.arrays[0].offset))
+
+    @property
+    def has_positions(self) -> bool:
+        return bool(self.seats or self.tracks or self.lasers)
 
     def given_tracks(self) -> Tracks:
         """The positions of `tracks` or `seats`, checked against the room and the time of the audio."""
@@ -134,6 +137,11 @@ class Meeting:
             where = f"{height:.4g} m high" if height > HEIGHT_METRES else f"{distance:.4g} m from the microphones"
             raise UserError(f"{self.tracks} puts people {where}. {IN_METRES}.")
         return tracks
+
+
+def typical_channel(block: Tensor) -> Tensor:
+    """The one of (channels, n) whose level is the median, and so is neither dead nor noisy."""
+    return block[block.norm(dim=1).argsort()[len(block) // 2]]
 
 
 def device_meeting(name: str, path: Path, sound: Path | Samples, device: str, keep: tuple[int, ...] | None) -> Meeting:

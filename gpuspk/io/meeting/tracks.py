@@ -12,6 +12,7 @@ from torch import Tensor
 
 from gpuspk import limits
 from gpuspk.errors import UserError
+from gpuspk.io.names import name_key
 from gpuspk.io.tables import read_table, write_table
 
 BRIDGED_SECONDS = 2.0  # a gap in a file that is this short, or four of the person's usual steps, is no absence
@@ -30,6 +31,7 @@ class Tracks:
     joined: Tensor  # (N,) whether the person stays present until the next row
     margin: float = MARGIN_SECONDS  # how long a row holds where it is not joined; infinite for seats
     tracked: bool = False  # made from laser scans
+    origin: tuple[float, float] | None = None  # if only directions are known: the point that all are put a metre from
 
     @classmethod
     def from_seats(cls, seats: Tensor | Sequence[Sequence[float]], people: Sequence[str] | None = None) -> "Tracks":
@@ -82,6 +84,8 @@ def read_tracks(path: Path) -> Tracks:
     table = read_table(path, ("time", "person", "x", "y"), ("z",))
     positions = torch.tensor([table.numbers(axis, blanks=True) for axis in "xyz"]).T
     times, labels = torch.tensor(table.numbers("time"), dtype=torch.float64), table.text("person")
+    spellings: dict[str, str] = {}
+    labels = [spellings.setdefault(name_key(label), label) for label in labels]
     rows = positions[:, :2].isfinite().all(1).nonzero()[:, 0]
     people = sorted({labels[row] for row in rows.tolist()}, key=lambda label: (len(label) * label.isdecimal(), label))
     if not 0 < len(people) <= limits.POSITIONS:

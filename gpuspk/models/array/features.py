@@ -1,6 +1,5 @@
 """Each person's spatial features and beamformed spectra, from all arrays together, span by span."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,17 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from gpuspk.constants import FRAME
 from gpuspk.models.array.front_end import FrontEnd
 from gpuspk.models.array.mouths import Mouths
+from gpuspk.models.array.noise_floor import NoiseFloor
 from gpuspk.ops.array import spatial
-from gpuspk.ops.array.spatial import HOP, HOPS, WIDTH
+from gpuspk.ops.array.spatial import HOPS
 from gpuspk.ops.stft import power
 
-FLOOR_RISE = 0.15  # nats a second, by which the noise floor may climb
-OVER_FLOOR = 4.0  # times the floor, from which a bin is audible; the floor lies below the mean of the noise
 IN_LINE = 0.45  # a beam that lets this much of somebody else's direct sound through cannot tell the two apart
-DIGITAL_SILENCE = 1e-18
 
 
 @dataclass(frozen=True)
@@ -38,8 +34,7 @@ class SpatialFeatureStream:
     def __init__(self, microphones: Sequence[Tensor], people: int, reach: float) -> None:
         self.front_ends = [FrontEnd(array) for array in microphones]
         self._mouths = Mouths(people, reach, torch.cat([*microphones]).mean(0))
-        self._floor = microphones[0].new_tensor(math.inf)
-        self._last = microphones[0].new_zeros(1, 1, HOP)
+        self._floor = NoiseFloor(microphones[0].device)
 
     def push(self, blocks: Sequence[Tensor], places: Tensor) -> list[SpatialFeatures]:
         """Take some spans at once. How many come together moves the results by rounding only.
@@ -52,8 +47,7 @@ class SpatialFeatureStream:
         for array, block in zip(self.front_ends, blocks, strict=True):
             array.analyse(block, spans)
         energy = torch.stack([array.energy for array in self.front_ends]).sum(0)
-        floor, rising = self._follow(energy, spans)
-        audible = (1 - OVER_FLOOR * floor / energy).relu_()
+        floor, audible, rising = self._floor.push(energy, spans)
         trust = audible * (rising + 0.2)  # a sound's start comes before its echo
         points = self._mouths.candidates(places)
         mouths, claims = self._mouths.vote([array.search(points, trust) for array in self.front_ends])
@@ -80,13 +74,3 @@ class SpatialFeatureStream:
         spectra = pad(spatial.frames(streams[:, :, :-1]), (0, 1)).permute(2, 0, 1)
         by_frame = (part.chunk(spans, -1) for part in (cues, present, spectra))
         return [*map(SpatialFeatures, *by_frame, mouths[:, :-1].chunk(spans), hidden[:, :-1].chunk(spans))]
-
-    def _follow(self, energy: Tensor, spans: int) -> tuple[Tensor, Tensor]:
-        """Each group's noise floor, its quietest recent tenth of a second; and each bin's share that is new."""
-        tenths = energy.masked_fill(energy < DIGITAL_SILENCE, math.inf).unflatten(3, (-1, 5 * WIDTH)).mean(4)
-        floors, chunks = tenths.unflatten(0, (spans, -1)).amin((1, 4))[..., None], len(energy) // spans
-        for floor in floors:
-            self._floor = floor.copy_(floor.minimum(self._floor * math.exp(FLOOR_RISE * FRAME * chunks)))
-        joined = torch.cat([self._last, spatial.frames(energy)], 1)
-        self._last = joined[:, -1:]
-        return floors.repeat_interleave(chunks, 0), (1 - spatial.snapshots(joined[:, :-1]) / energy).relu_()

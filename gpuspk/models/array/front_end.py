@@ -10,8 +10,9 @@ from gpuspk.models.spectra import Analysis
 from gpuspk.ops import stft
 from gpuspk.ops.array import spatial
 from gpuspk.ops.array.beamform import beamform, steering
+from gpuspk.ops.array.doa import BAND, KEPT, Onsets
 from gpuspk.ops.array.faults import FAULTS, faults
-from gpuspk.ops.array.spatial import GROUPS, HOP, HOPS, SIZE, WIDTH
+from gpuspk.ops.array.spatial import HOP, HOPS, SIZE
 from gpuspk.ops.array.srp import direct_sound, pairs_of
 
 SEARCHED = slice(5, 60)  # the groups in which mouths are looked for: 500 to 6000 Hz
@@ -27,7 +28,7 @@ class FrontEnd:
         self.faulty = torch.zeros(len(FAULTS), mics, device=device)  # seconds for which each was left out
         self.sounding_seconds = torch.zeros((), device=device)  # in which the array was not silent
         self._analysis = Analysis(SIZE, mics, device)
-        self._frequencies = (torch.arange(GROUPS, device=device) * WIDTH + (WIDTH - 1) / 2) * (RATE / SIZE)
+        self._frequencies = spatial.group_frequencies(device)
         self._echo = spatial.diffuse(microphones, self._frequencies)
         self._pairs = pairs_of(microphones, self._frequencies[SEARCHED])
 
@@ -62,6 +63,13 @@ class FrontEnd:
         weight, sounding = spatial.direct_share(points.mean(2), self.microphones), self._sounding[:, None, None]
         weight = pad(weight[:, :-1], (0, 1), value=1.0)[..., None, None] * sounding.any(3, keepdim=True)
         return product * (weight * sounding), norm * weight
+
+    def onsets(self, novelty: Tensor) -> Onsets:
+        """The snapshots of most `novelty` (chunks, GROUPS, 1, snapshots), with zeros for faulty microphones."""
+        weights, index = novelty[:, BAND].topk(KEPT)
+        used = (self._live[:, None] & self._sounding[..., None]).flatten(0, 1)[:, None, :, None]
+        vectors = self._z.flatten(0, 1)[:, BAND].take_along_dim(index, 3) * used
+        return Onsets(vectors, weights[:, :, 0] * self._sounding.view(-1, 1, 1))
 
     def steer(self, mouths: Tensor) -> tuple[Tensor, ...]:
         """`mvdr` at `mouths` (chunks, people, 3), with the beams wᴴz in place of their weights."""

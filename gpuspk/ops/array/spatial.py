@@ -9,6 +9,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from gpuspk.constants import RATE
 from gpuspk.ops.array.beamform import SOUND_SPEED, beamform, lcmv, noise_precision
 from gpuspk.ops.stft import power
 
@@ -20,6 +21,11 @@ NEIGHBOUR = 0.2  # σ², the power expected of each other person's direct path
 CRITICAL_METRES = 1.0  # where a meeting room's echo is about as strong as the direct sound
 EDGES = (0, 300, 600, 1000, 1600, 2400, 3600, 5400, 8000)  # of the bands, in hertz
 LEVELS = (0.9, 1.25, 1.7)  # of `fit`, above which bins are counted
+
+
+def group_frequencies(device: torch.device) -> Tensor:
+    """(GROUPS,) the middle of each, in hertz."""
+    return (torch.arange(GROUPS, device=device) * WIDTH + (WIDTH - 1) / 2) * (RATE / SIZE)
 
 
 def snapshots(spectra: Tensor) -> Tensor:

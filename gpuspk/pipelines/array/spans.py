@@ -17,12 +17,12 @@ from gpuspk.models.array.features import SpatialFeatures, SpatialFeatureStream
 from gpuspk.models.spectra import Synthesis
 from gpuspk.ops.array.faults import FAULTS
 from gpuspk.ops.array.spatial import HOP, HOPS, SIZE
+from gpuspk.pipelines.array.blocks import array_parts, span_blocks
 from gpuspk.settings import Settings
 
 log = logging.getLogger(__name__)
 
 MOST_PRESENT = 64  # people
-PART = 24  # microphones: a larger array is processed as interleaved parts, so that cost stays linear in its size
 NOTED_SECONDS = 5.0  # a shorter gap, or time in line with a talker, is not reported
 LOW_METRES, TABLE_METRES = 0.3, 0.75  # microphones that are all this low lie on a table from which heights count
 
@@ -57,18 +57,8 @@ class Spans:
     def __init__(self, meeting: Meeting, tracks: Tracks, settings: Settings) -> None:
         self._meeting, self._tracks, self._settings = meeting, tracks, settings.spatial
         self.device = resolve_device(settings.device)
-        self._together = max(1, int(settings.sizes.array_block_seconds / settings.spatial.span_seconds))
-        self._parts = [
-            (index, slice(part, None, parts))
-            for index, array in enumerate(meeting.arrays)
-            if (array.microphones - array.microphones[0]).any() and (parts := -(-len(array.microphones) // PART))
-            for part in range(parts)
-        ]
-        if not self._parts:
-            raise UserError(
-                f"{meeting.path}: no array has `microphones` at two or more places, so no direction can be heard. "
-                "List the files of one recorder as one array's `audio`, or give the recording itself as the input."
-            )
+        self._parts = array_parts(meeting)
+        self._blocks = span_blocks(meeting, self._parts, settings)
         self._slot = assign_slots(tracks, 2 * self._settings.span_seconds)
         self.slots = max(self._slot.tolist(), default=0) + 1
         if self.slots > MOST_PRESENT:
@@ -76,7 +66,7 @@ class Spans:
                 f"{meeting.path} has {self.slots} people present at about one time, and the limit is {MOST_PRESENT}. "
                 "List only the seats in use, give each person one label, or confine the lasers with `area`."
             )
-        microphones = [meeting.arrays[index].microphones[part].to(self.device) for index, part in self._parts]
+        microphones = [part.microphones(meeting).to(self.device) for part in self._parts]
         self._seconds, self._hidden = 0.0, torch.zeros(max(len(tracks.people), 1), device=self.device)
         self._on_table = bool(torch.cat(microphones)[:, 2].abs().max() < LOW_METRES)
         self._stream = SpatialFeatureStream(
@@ -85,7 +75,7 @@ class Spans:
 
     def __iter__(self) -> Iterator[Span]:
         synthesis, owners = Synthesis(SIZE, self.device), torch.zeros(self.slots, dtype=torch.long)
-        for blocks, spans, samples in ahead(self._blocks()):
+        for blocks, spans, samples in ahead(self._blocks):
             chunks = blocks[0].shape[1] // (spans * HOP * HOPS)
             positions = self._tracks.at(self._seconds + (torch.arange(spans * chunks).double() + 0.5) * FRAME)
             positions[..., 2].nan_to_num_(self._settings.mouth_height - TABLE_METRES * self._on_table)
@@ -95,7 +85,7 @@ class Spans:
                 seated.append(owners := owners.index_put((self._slot[here],), here))
                 own.index_copy_(1, self._slot[here], found[:, here])
             extracted = self._stream.push(
-                [blocks[index][part] for index, part in self._parts], upload(places, self.device)
+                blocks, upload(places, self.device)
             )
             for features, people in zip(extracted, upload(torch.stack(seated), self.device), strict=True):
                 streams = pad(synthesis.push(features.spectra), (0 if self._seconds else HOP, 0))
@@ -103,24 +93,13 @@ class Spans:
                 yield Span(samples, people, features, streams)
                 self._seconds += samples / RATE
 
-    def _blocks(self) -> Iterator[tuple[list[Tensor], int, int]]:
-        """Each array's samples, how many spans they make, and the samples in each. A shorter last span comes alone."""
-        length = round(self._settings.span_seconds * RATE)
-        for blocks in self._meeting.blocks(self._together * self._settings.span_seconds):
-            spans, rest = divmod(blocks[0].shape[1], length)
-            if spans:
-                yield [block[:, : spans * length] for block in blocks], spans, length
-            if rest:
-                yield [pad(block[:, -rest:], (0, -rest % (HOP * HOPS))) for block in blocks], 1, rest
-
     def notes(self) -> list[str]:
         """What was left out or assumed; complete after the pass."""
         notes, arrays = [], self._meeting.arrays
         for index in sorted(set(range(len(arrays))) - {index for index, _ in self._parts}):
             notes.append(f"Array {arrays[index].name} was left out: its microphones are all at one place.")
-        for (index, part), front_end in zip(self._parts, self._stream.front_ends, strict=True):
-            array = arrays[index]
-            channels = (array.channels or range(len(array.microphones)))[part]
+        for part, front_end in zip(self._parts, self._stream.front_ends, strict=True):
+            array, channels = arrays[part.array], part.channels(self._meeting)
             if not front_end.sounding_seconds:
                 notes.append(f"Array {array.name} was left out: fewer than two of its microphones heard anything.")
             elif (lost := self._seconds - float(front_end.sounding_seconds)) > NOTED_SECONDS:

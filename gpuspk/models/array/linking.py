@@ -1,0 +1,47 @@
+"""Which of the voices that were heard in some directions, at some times, are one person's."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from gpuspk.models.diarization.clustering import Clustering, _Pairs as Pairs
+from gpuspk.models.speaker.scoring import Voices
+from gpuspk.ops.tiles import product
+
+SAME_SEAT, OTHER_SEAT = 1.0, -3.0  # log-odds added to those that two voices are one
+NEAR = 0.3  # `separation` at which a seat is as much the same as another
+AT_ONCE = 10.0  # log-odds against one person, for two voices of which one only ever talks over the other
+
+
+@dataclass(frozen=True)
+class _Seated(Pairs):
+    near: Tensor  # (parts, parts), from 0 to 1
+    shared: Tensor  # (parts, parts): seconds in which both talk; on the diagonal, in which each does
+
+    def odds(self, labels: Tensor) -> Tensor:
+        members = one_hot(labels).double()
+        weights = members * self.shared.diagonal()[:, None]
+        seconds = weights.sum(0)
+        near = (weights.T @ self.near @ weights) / seconds / seconds[:, None]
+        shared = (members.T @ self.shared @ members) / seconds.minimum(seconds[:, None]).add(1)
+        prior = OTHER_SEAT + (SAME_SEAT - OTHER_SEAT) * near - AT_ONCE * shared.clamp_max(1)
+        return super().odds(labels) + (prior + prior.T) / 2
+
+
+def link_voices(clustering: Clustering, parts: Voices, apart: Tensor, shared: Tensor) -> Tensor:
+    """The person (parts) of each, from 0 and on the CPU.
+
+    Args:
+        apart: (parts, parts), the `separation` of their directions.
+        shared: (parts, parts), the seconds in which both talk.
+    """
+    gram, seconds = product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double()
+    pairs = _Seated(gram, seconds, clustering.calibration, 0.5 ** (apart.double() / NEAR) ** 2, shared.double())
+    threshold, alone = clustering.threshold, torch.arange(len(gram))
+    while (labels := pairs.merged(alone, threshold)).max() + 1 < min(clustering.fewest, len(gram)):
+        threshold += 1
+    while clustering.most and labels.max() >= clustering.most:
+        labels = pairs.merged_once(labels)
+    return labels

@@ -1,0 +1,57 @@
+"""Who of the people on some tracks talks when."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn.functional import max_pool1d
+
+from gpuspk.models.array.activity import Activity
+from gpuspk.models.segmentation.vad import CHUNK, SpeechDetector
+from gpuspk.ops.array.spatial import HOP
+from gpuspk.pipelines.array.spans import Span, Spans
+
+VOICED_REACH = 16  # of the speech detector's chunks on either side, within which a beam must sound like speech
+VOICED_ALLOWANCE = 1.0  # log-odds added to those of the detector, which may veto talk but never make it
+OVERLAPPED = 0.2  # what a frame tells of a voice while another person talks too
+
+
+class Talk:
+    """Iterate once, and then ask for `speech`."""
+
+    def __init__(self, spans: Spans) -> None:
+        self._spans, self.samples = spans, 0
+        self._pieces: list[tuple[int, Tensor, Tensor]] = []  # the first frame, the slots' owners and their log-odds
+        self._voiced: list[Tensor] = []
+
+    def __iter__(self) -> Iterator[tuple[Span, Tensor]]:
+        """Each span, with a first opinion of it: the log-odds (slots, frames)."""
+        slots, device = self._spans.slots, self._spans.device
+        activity, detector = Activity(slots + 1, device), SpeechDetector(device, slots)
+        for span in self._spans:
+            odds = activity.push(span.features.cues, span.features.present)[:-1]  # the last is where nobody is
+            new = span.features.present.shape[1]
+            self._voiced.append(detector.push(span.streams))
+            self._pieces.append((self.samples // HOP + new - odds.shape[1], span.owners, odds))
+            self.samples += span.samples
+            yield span, odds[:, -new:]
+
+    def speech(self, people: int) -> Tensor:
+        """(frames, people): the log-odds that each talks, and -∞ while they are absent."""
+        frames, device = -(-self.samples // HOP), self._spans.device
+        speech = torch.full((frames, max(people, 1)), -torch.inf, device=device)
+        if self._pieces:
+            veto = max_pool1d(torch.cat(self._voiced, 1), 2 * VOICED_REACH + 1, 1, VOICED_REACH) + VOICED_ALLOWANCE
+            veto = veto[:, (torch.arange(frames, device=device) * HOP // CHUNK).clamp_max(veto.shape[1] - 1)]
+        for first, owners, odds in self._pieces:
+            rows = slice(first, first + odds.shape[1])
+            odds = odds[:, : frames - first].minimum(veto[:, rows]).T
+            speech[rows].fill_(-torch.inf).scatter_reduce_(1, owners.expand_as(odds), odds, "amax")
+        return speech[:, :people]
+
+
+def voice_weights(odds: Tensor) -> Tensor:
+    """How much each frame of (people, frames) log-odds tells of its person's voice. Doubtful frames tell nothing."""
+    talks = odds.sigmoid()
+    others = (talks.sum(0) - talks).clamp(0, 1)
+    return (2 * talks - 1).relu() * (1 - (1 - OVERLAPPED) * others)
