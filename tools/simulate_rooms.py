@@ -44,6 +44,15 @@ def draw_array(centre: np.ndarray, rng: Generator) -> np.ndarray:
     return centre + radius * shapes[rng.choice(4, p=[0.45, 0.1, 0.35, 0.1])]
 
 
+def draw_device(centre: np.ndarray, rng: Generator) -> np.ndarray:
+    """An array as it is sold: a small ring, perhaps round one more microphone, or a short line."""
+    count, radius = rng.choice([3, 4, 4, 4, 4, 6, 6, 8, 8, 8]), 0.028 * 4.5 ** rng.random()
+    ring = direction(np.arange(count) * 2 * np.pi / count + rng.uniform(0, 7))
+    line = np.linspace(-1, 1, rng.choice([2, 4, 4]))[:, None] * ring[:1]
+    shapes = [ring * min(radius, 0.015 * count), np.vstack([0 * ring[:1], ring]) * radius, line * radius]
+    return centre + shapes[rng.choice(3, p=[0.75, 0.13, 0.12])]
+
+
 def draw_turns(people: int, rng: Generator) -> np.ndarray:
     """(people, samples): a conversation with interjections, or up to three people who pay each other no heed."""
     talking = np.zeros((people, SAMPLES), bool)
@@ -96,15 +105,17 @@ def clatter(rng: Generator) -> np.ndarray:
     return dry[:SAMPLES]
 
 
-def draw_scene(voices: list[Path], rng: Generator) -> Scene:
+def draw_scene(voices: list[Path], rng: Generator, device: bool = False) -> Scene:
+    """With `device`, one bought array hears it, people sit at any distance, a fan may stand near, and nobody is outside."""
     size = rng.uniform([5, 4.5, 2.4], [10, 8, 3.5])
     table = np.append(size[:2] / 2 + rng.uniform(-0.3, 0.3, 2), 0)
     people = rng.choice([1, 2, 3, 3, 3, 4, 4, 5, 6, 8])
     slots = max(people, rng.integers(4, 9))
     angles = (rng.permutation(slots)[:people] + rng.uniform(-0.15, 0.15, people)) * 2 * np.pi / slots
-    mouths = table + direction(angles + rng.uniform(0, 7)) * (
-        rng.uniform(0.9, 1.6) + rng.uniform(-0.2, 0.2, (people, 1))
-    )
+    distance = rng.uniform(0.7, size[:2].min() / 2 - 0.6) if device else rng.uniform(0.9, 1.6)
+    if device and rng.random() < 0.3:  # side by side
+        angles = np.arange(people) * rng.uniform(0.5, 2 * np.pi / 8)
+    mouths = table + direction(angles + rng.uniform(0, 7)) * (distance + rng.uniform(-0.2, 0.2, (people, 1)))
     mouths[:, 2] = np.where(rng.random(people) < 0.1, rng.uniform(1.45, 1.7, people), rng.uniform(1.05, 1.35, people))
 
     def anywhere(clearance: float) -> np.ndarray:
@@ -112,11 +123,11 @@ def draw_scene(voices: list[Path], rng: Generator) -> Scene:
         apart = np.linalg.norm(points[:, None, :2] - np.vstack([mouths, table])[:, :2], axis=2).min(1)
         return points[(apart > clearance).argmax()]
 
-    arrays = [draw_array(table + rng.uniform([-0.2, -0.2, 0.7], [0.2, 0.2, 0.9]), rng)]
-    for _ in range(rng.choice([0, 0, 0, 1, 2, 3, 3])):
+    arrays = [(draw_device if device else draw_array)(table + rng.uniform([-0.2, -0.2, 0.7], [0.2, 0.2, 0.9]), rng)]
+    for _ in range(0 if device else rng.choice([0, 0, 0, 1, 2, 3, 3])):
         arrays.append(draw_array(np.append(anywhere(0.7)[:2], rng.uniform(0.8, 2)), rng))
     counts = [len(array) for array in arrays]
-    microphones = np.concatenate(arrays) + rng.normal(0, rng.uniform(0.0005, 0.003), (sum(counts), 3))
+    microphones = np.concatenate(arrays) + rng.normal(0, rng.uniform(0.0005, 0.0015 if device else 0.003), (sum(counts), 3))
 
     talking = draw_turns(people, rng)
     readers = rng.permutation(len(voices))
@@ -125,11 +136,14 @@ def draw_scene(voices: list[Path], rng: Generator) -> Scene:
     for _ in range(2):
         hum = lfilter([1], [1, -rng.uniform(0.5, 0.99)], rng.standard_normal(SAMPLES))
         sources.append((anywhere(0.3), noise * hum / hum.std()))
+    if device and rng.random() < 0.25:
+        fan = lfilter([1], [1, -rng.uniform(0.5, 0.95)], rng.standard_normal(SAMPLES))
+        beside = arrays[0].mean(0) + rng.uniform(0.4, 1.2) * direction(np.array(rng.uniform(0, 7)))
+        sources.append((beside, 10 ** (-rng.uniform(11, 24) / 20) * fan / fan.std()))
     outsider = np.append(anywhere(1.0)[:2], 1.4)
     bearings = np.angle((np.vstack([outsider, mouths]) - arrays[0].mean(0)) @ [1, 1j, 0])
-    if (
-        rng.random() < 0.5 and np.cos(bearings[1:] - bearings[0]).max() < 0.87
-    ):  # right behind someone, no array can tell
+    behind = np.cos(bearings[1:] - bearings[0]).max() > 0.87  # right behind someone, no array can tell
+    if rng.random() < 0.5 and not (behind or device):
         sources.append((outsider, speak(voices[readers[-1]], draw_turns(3, rng)[0], rng)))
     if rng.random() < 0.5:
         at_seat = mouths[0] + rng.uniform([-0.15, -0.15, -0.45], [0.15, 0.15, 0])

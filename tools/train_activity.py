@@ -1,10 +1,11 @@
 """Train the network that decides who talks at an array, on simulated meetings of the background readers.
 
 python tools/train_activity.py speech=../shared/data/speech/background
+python tools/train_activity.py speech=../shared/data/speech/background found=true meetings=300 steps=2000
 """
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import hydra
@@ -16,13 +17,19 @@ from omegaconf import MISSING
 from safetensors.torch import save_file
 from simulate_rooms import SECONDS, Scene, draw_scene
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, pad
+from torch.nn.functional import binary_cross_entropy_with_logits, normalize, pad
 
 from gpuspk.constants import FRAME, RATE
+from gpuspk.io.meeting.load import Array, Meeting
 from gpuspk.io.paths import files_under, is_audio
-from gpuspk.models.array.activity import ActivityNetwork
+from gpuspk.models.array.activity import WEIGHTS, ActivityNetwork, shipped_network
+from gpuspk.models.array.directions import APART
 from gpuspk.models.array.features import SpatialFeatureStream
+from gpuspk.ops.array.doa import separation
 from gpuspk.ops.array.spatial import HOP
+from gpuspk.pipelines.array.scan import find_seats
+from gpuspk.pipelines.array.spans import Spans
+from gpuspk.settings import Settings
 from gpuspk.settings.spatial import SpatialSettings
 
 log = logging.getLogger(__name__)
@@ -36,7 +43,8 @@ Example = tuple[
 @dataclass
 class Training:
     speech: Path = MISSING  # a folder of recordings of one person each
-    out: Path = Path("gpuspk/data/activity.safetensors")
+    found: bool = False  # adapt the shipped network to bought arrays, and to seats that were found by ear
+    out: Path = Path("gpuspk/data")
     meetings: int = 400
     steps: int = 3000
     seed: int = 0
@@ -59,11 +67,27 @@ def examples(scene: Scene) -> list[Example]:
     return found
 
 
-def fit(data: list[Example], steps: int) -> ActivityNetwork:
+def found_examples(scene: Scene) -> list[Example]:
+    """The seats that are found, false ones too, and any mouth that was missed. Talk belongs to its nearest seat."""
+    microphones, audio = torch.tensor(scene.microphones[0]).float(), torch.tensor(scene.audio[0]).float()
+    meeting = Meeting("", Path(), (Array("", microphones, "lcmv", 0.0, (), samples=(audio, RATE)),))
+    seats, settings = find_seats(meeting, Settings(device="cpu")), Settings(device="cpu")
+    mouths, directions = normalize(torch.tensor(scene.mouths).float() - microphones.mean(0)), seats.directions[0]
+    for mouth in mouths.split(1):
+        if (separation(mouth, directions, microphones) > APART).all():
+            directions = torch.cat([directions, mouth])
+    talking = torch.zeros(len(directions), SECONDS * RATE // HOP)
+    nearest = separation(mouths, directions, microphones).argmin(1)
+    talking.index_add_(0, nearest, torch.tensor(scene.talking[:, HOP // 2 :: HOP]).float())
+    spans = [span.features for span in Spans(meeting, replace(seats, directions=directions[None]).as_tracks(), settings)]
+    cues, present = torch.cat([span.cues for span in spans], 2), torch.cat([span.present for span in spans], 1)
+    return [(cues.half(), present, talking > 0)]
+
+
+def fit(network: ActivityNetwork, data: list[Example], steps: int, rate: float) -> ActivityNetwork:
     """Each step takes crops of meetings with equally many people."""
-    network = ActivityNetwork()
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 4e-3, total_steps=steps, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=steps, pct_start=0.1)
     people, losses = torch.tensor([len(cues) for cues, *_ in data]), []
     for step in range(1, steps + 1):
         picked = torch.multinomial((people == people[torch.randint(len(data), ())]).float(), BATCH, True).tolist()
@@ -89,9 +113,14 @@ ConfigStore.instance().store("training", Training)
 def main(training: Training) -> None:
     torch.manual_seed(training.seed)
     voices = sorted(filter(is_audio, files_under(training.speech)))
-    scenes = (draw_scene(voices, np.random.default_rng([training.seed, index])) for index in range(training.meetings))
-    data = [example for scene in scenes for example in examples(scene)]
-    save_file(fit(data, training.steps).state_dict(), training.out)
+    draws = (np.random.default_rng([training.seed, index]) for index in range(training.meetings))
+    scenes = (draw_scene(voices, rng, training.found) for rng in draws)
+    data = [example for scene in scenes for example in (found_examples if training.found else examples)(scene)]
+    network = ActivityNetwork()
+    if training.found:
+        network.load_state_dict(shipped_network(torch.device("cpu")).state_dict())
+    fit(network, data, training.steps, 1.5e-3 if training.found else 4e-3)
+    save_file(network.state_dict(), training.out / WEIGHTS[training.found])
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 CUES, HIDDEN = 68, 40
 DILATIONS = (1, 2, 4, 8, 16, 19)
 CONTEXT = sum(DILATIONS)  # frames on either side that a decision depends on
+WEIGHTS = {False: "activity.safetensors", True: "activity-found.safetensors"}  # by whether seats were found by ear
 
 
 class ActivityNetwork(nn.Module):
@@ -35,18 +36,18 @@ class ActivityNetwork(nn.Module):
 
 
 @cache
-def shipped_network(device: torch.device) -> ActivityNetwork:
-    """The trained network that comes with the package."""
+def shipped_network(device: torch.device, found: bool = False) -> ActivityNetwork:
+    """A trained network that comes with the package."""
     network = ActivityNetwork().requires_grad_(False)
-    network.load_state_dict(load((files("gpuspk") / "data" / "activity.safetensors").read_bytes()))
+    network.load_state_dict(load((files("gpuspk") / "data" / WEIGHTS[found]).read_bytes()))
     return network.to(device)
 
 
 class Activity:
     """The network, span by span. The newest `CONTEXT` frames lack their future, so the next span revises them."""
 
-    def __init__(self, people: int, device: torch.device) -> None:
-        self._network = shipped_network(device)
+    def __init__(self, people: int, device: torch.device, found: bool = False) -> None:
+        self._network = shipped_network(device, found)
         self._cues = torch.zeros(people, CUES, 0, device=device)
         self._present = torch.zeros(people, 0, dtype=torch.bool, device=device)
 

@@ -31,7 +31,9 @@ class SpatialFeatures:
 class SpatialFeatureStream:
     """The arrays of a meeting, with what has been learned so far: the mouths and the noise floor."""
 
-    def __init__(self, microphones: Sequence[Tensor], people: int, reach: float) -> None:
+    def __init__(self, microphones: Sequence[Tensor], people: int, reach: float, found: bool = False) -> None:
+        """`found` places are directions that were told apart by ear, so none is in line with another."""
+        self._in_line = torch.inf if found else IN_LINE
         self.front_ends = [FrontEnd(array) for array in microphones]
         self._mouths = Mouths(people, reach, torch.cat([*microphones]).mean(0))
         self._floor = NoiseFloor(microphones[0].device)
@@ -62,7 +64,7 @@ class SpatialFeatureStream:
         for array, beam, gain, weight, chosen in zip(self.front_ends, beams, gains, weights, best, strict=True):
             fit.addcmul_(power(beam).mul_(gain[..., None]).add_(1).log_(), weight[..., None])
             streams.addcmul_(beam, array.energy.sqrt() * chosen[:, None, :, None])
-        in_line = torch.stack(passed).amin(0) > IN_LINE
+        in_line = torch.stack(passed).amin(0) > self._in_line
         hidden = (in_line & (claims[:, None] > claims[..., None])).any(2)
         fit *= ~hidden[:, None, :, None]  # one voice must not be given to two people: the likelier takes it
 

@@ -69,9 +69,9 @@ class Spans:
         microphones = [part.microphones(meeting).to(self.device) for part in self._parts]
         self._seconds, self._hidden = 0.0, torch.zeros(max(len(tracks.people), 1), device=self.device)
         self._on_table = bool(torch.cat(microphones)[:, 2].abs().max() < LOW_METRES)
-        self._stream = SpatialFeatureStream(
-            microphones, self.slots, self._settings.seat_reach if meeting.seats else self._settings.track_reach
-        )
+        self.found = tracks.origin is not None
+        reach = self._settings.seat_reach if meeting.seats and not self.found else self._settings.track_reach
+        self._stream = SpatialFeatureStream(microphones, self.slots, reach, self.found)
 
     def __iter__(self) -> Iterator[Span]:
         synthesis, owners = Synthesis(SIZE, self.device), torch.zeros(self.slots, dtype=torch.long)

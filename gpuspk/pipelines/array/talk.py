@@ -27,7 +27,7 @@ class Talk:
     def __iter__(self) -> Iterator[tuple[Span, Tensor]]:
         """Each span, with a first opinion of it: the log-odds (slots, frames)."""
         slots, device = self._spans.slots, self._spans.device
-        activity, detector = Activity(slots + 1, device), SpeechDetector(device, slots)
+        activity, detector = Activity(slots + 1, device, self._spans.found), SpeechDetector(device, slots)
         for span in self._spans:
             odds = activity.push(span.features.cues, span.features.present)[:-1]  # the last is where nobody is
             new = span.features.present.shape[1]
