@@ -106,7 +106,7 @@ def clatter(rng: Generator) -> np.ndarray:
 
 
 def draw_scene(voices: list[Path], rng: Generator, device: bool = False) -> Scene:
-    """With `device`, one bought array hears it, people sit at any distance, a fan may stand near, and nobody is outside."""
+    """With `device`: one bought array, people at any distance, perhaps a fan nearby, and no outsider."""
     size = rng.uniform([5, 4.5, 2.4], [10, 8, 3.5])
     table = np.append(size[:2] / 2 + rng.uniform(-0.3, 0.3, 2), 0)
     people = rng.choice([1, 2, 3, 3, 3, 4, 4, 5, 6, 8])
@@ -127,7 +127,9 @@ def draw_scene(voices: list[Path], rng: Generator, device: bool = False) -> Scen
     for _ in range(0 if device else rng.choice([0, 0, 0, 1, 2, 3, 3])):
         arrays.append(draw_array(np.append(anywhere(0.7)[:2], rng.uniform(0.8, 2)), rng))
     counts = [len(array) for array in arrays]
-    microphones = np.concatenate(arrays) + rng.normal(0, rng.uniform(0.0005, 0.0015 if device else 0.003), (sum(counts), 3))
+    microphones = np.concatenate(arrays) + rng.normal(
+        0, rng.uniform(0.0005, 0.0015 if device else 0.003), (sum(counts), 3)
+    )
 
     talking = draw_turns(people, rng)
     readers = rng.permutation(len(voices))

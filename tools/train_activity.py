@@ -27,7 +27,7 @@ from gpuspk.models.array.directions import APART
 from gpuspk.models.array.features import SpatialFeatureStream
 from gpuspk.ops.array.doa import separation
 from gpuspk.ops.array.spatial import HOP
-from gpuspk.pipelines.array.scan import find_seats
+from gpuspk.pipelines.array.scan import Scan
 from gpuspk.pipelines.array.spans import Spans
 from gpuspk.settings import Settings
 from gpuspk.settings.spatial import SpatialSettings
@@ -71,7 +71,7 @@ def found_examples(scene: Scene) -> list[Example]:
     """The seats that are found, false ones too, and any mouth that was missed. Talk belongs to its nearest seat."""
     microphones, audio = torch.tensor(scene.microphones[0]).float(), torch.tensor(scene.audio[0]).float()
     meeting = Meeting("", Path(), (Array("", microphones, "lcmv", 0.0, (), samples=(audio, RATE)),))
-    seats, settings = find_seats(meeting, Settings(device="cpu")), Settings(device="cpu")
+    seats = Scan(meeting, settings := Settings(device="cpu")).seats()
     mouths, directions = normalize(torch.tensor(scene.mouths).float() - microphones.mean(0)), seats.directions[0]
     for mouth in mouths.split(1):
         if (separation(mouth, directions, microphones) > APART).all():
@@ -79,7 +79,9 @@ def found_examples(scene: Scene) -> list[Example]:
     talking = torch.zeros(len(directions), SECONDS * RATE // HOP)
     nearest = separation(mouths, directions, microphones).argmin(1)
     talking.index_add_(0, nearest, torch.tensor(scene.talking[:, HOP // 2 :: HOP]).float())
-    spans = [span.features for span in Spans(meeting, replace(seats, directions=directions[None]).as_tracks(), settings)]
+    spans = [
+        span.features for span in Spans(meeting, replace(seats, directions=directions[None]).as_tracks(), settings)
+    ]
     cues, present = torch.cat([span.cues for span in spans], 2), torch.cat([span.present for span in spans], 1)
     return [(cues.half(), present, talking > 0)]
 

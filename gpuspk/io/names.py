@@ -22,6 +22,12 @@ def name_key(name: str) -> str:
     return unicodedata.normalize("NFC", label(name)).casefold()
 
 
+def one_spelling(names: Iterable[str]) -> list[str]:
+    """Each of `names` as the first that has its `name_key` is written."""
+    first: dict[str, str] = {}
+    return [first.setdefault(name_key(name), name) for name in names]
+
+
 def is_unknown(name: str) -> bool:
     """Whether this is `unknown` or `unknown-N`, in any case."""
     return re.fullmatch(rf"{UNKNOWN}([-_]\d+)?", name_key(name)) is not None

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuspk.constants import FRAME
 from gpuspk.errors import UserError
 from gpuspk.io.labels.frames import frame_middles, frame_positions, write_frames
 from gpuspk.io.labels.rttm import write_rttm
@@ -87,7 +88,7 @@ def _entry(turn: Turn) -> dict[str, Any]:
 
 
 def _content(timeline: Timeline, settings: Settings | dict[str, Any]) -> dict[str, Any]:
-    positions = None
+    positions, turns, more = None, [*map(_entry, timeline.turns)], {}
     if timeline.tracks is not None:
         paths = zip(
             timeline.tracks.people,
@@ -95,6 +96,10 @@ def _content(timeline: Timeline, settings: Settings | dict[str, Any]) -> dict[st
             strict=True,
         )
         positions = {person: [None if math.isnan(point[0]) else point for point in path] for person, path in paths}
+        if timeline.tracks.origin:
+            more, middles = {"origin": timeline.tracks.origin}, [(turn.start + turn.end) / 2 for turn in timeline.turns]
+            bearings = timeline.tracks.bearings([turn.person for turn in timeline.turns], middles)
+            turns = [turn | {"direction": bearing} for turn, bearing in zip(turns, bearings, strict=True)]
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -104,10 +109,10 @@ def _content(timeline: Timeline, settings: Settings | dict[str, Any]) -> dict[st
         "models": timeline.models,
         "notes": [*timeline.notes],
         "talk_time": {name: round(seconds, 3) for name, seconds in timeline.talk_time().items()},
-        "turns": [*map(_entry, timeline.turns)],
+        "turns": turns,
         "settings": settings,
         "positions": positions,
-    }
+    } | more
 
 
 def one_entry_a_line(content: dict[str, Any]) -> str:
@@ -160,6 +165,8 @@ def _timeline(content: dict[str, Any], positions: bool) -> Timeline:
         if grid.numel() != len(paths) * len(middles) * 2:
             raise ValueError("one position per person and frame is expected")
         tracks = Tracks.from_grid(middles, [*paths], grid.view(len(paths), len(middles), 2).transpose(0, 1))
+        if origin := content.get("origin"):
+            tracks = replace(tracks, margin=FRAME, origin=(float(origin[0]), float(origin[1])))
     turns = tuple(
         Turn(
             float(t["start"]), float(t["end"]), str(t["speaker"]), float(t["confidence"]), t["person"], t.get("channel")

@@ -1,17 +1,22 @@
 """Each voice's beamformed audio, for listening or transcription."""
 
+import math
 import re
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from gpuspk.constants import RATE
 from gpuspk.io.meeting.load import Meeting
-from gpuspk.io.paths import atomic
+from gpuspk.io.paths import atomic, native
 from gpuspk.io.timeline import Timeline
 from gpuspk.ops.array.spatial import HOP
+from gpuspk.pipelines.array.check import check_geometry
+from gpuspk.pipelines.array.scan import Scan
 from gpuspk.pipelines.array.spans import Spans
+from gpuspk.pipelines.track.locate import locate
 from gpuspk.settings import Settings
 
 
@@ -31,8 +36,8 @@ def write_beams(meeting: Meeting, timeline: Timeline, folder: Path, settings: Se
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         temporaries = [stack.enter_context(atomic(path)) for path in paths]
-        files = [stack.enter_context(soundfile.SoundFile(bytes(t), "w", RATE, 1, "PCM_24")) for t in temporaries]
-        for index, span in enumerate(Spans(meeting, timeline.tracks, settings)):
+        files = [stack.enter_context(soundfile.SoundFile(native(t), "w", RATE, 1, "PCM_24")) for t in temporaries]
+        for index, span in enumerate(Spans(_as_heard(meeting, timeline, settings), timeline.tracks, settings)):
             voices = (
                 mixing[span.owners.cpu()].T.float() @ span.streams[:, 0 if index else HOP : span.samples + HOP].cpu()
             )
@@ -41,6 +46,20 @@ def write_beams(meeting: Meeting, timeline: Timeline, folder: Path, settings: Se
         for file in files:
             file.write(torch.zeros(max(round(timeline.duration * RATE) - file.frames, 0)).numpy())
     return paths
+
+
+def _as_heard(meeting: Meeting, timeline: Timeline, settings: Settings) -> Meeting:
+    """With the repairs behind `timeline`, each of which left a note; and only the array that found its people."""
+    assert timeline.tracks
+    if timeline.notes and settings.method != "paper":
+        scan, tracks = Scan(meeting, settings), timeline.tracks
+        if tracks.origin:
+            tracks = locate(meeting, settings) if meeting.has_positions else None
+        meeting = check_geometry(meeting, tracks, scan.excerpts, scan.voiced, settings).meeting or meeting
+    if not (origin := timeline.tracks.origin):
+        return meeting
+    nearest = min(meeting.arrays, key=lambda array: math.dist(array.microphones.mean(0)[:2].tolist(), origin))
+    return replace(meeting, arrays=(nearest,))
 
 
 def beam_stems(names: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ import torch
 from gpuspk.constants import FRAME, UNKNOWN
 from gpuspk.errors import UserError
 from gpuspk.io.bank import Bank
+from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.io.names import is_unknown
@@ -21,16 +22,17 @@ from gpuspk.report.listening import playable
 from gpuspk.report.render import render, span, speakers
 from gpuspk.report.unknown import VoiceCard, clean_sample, enroll_words
 
-PLAN_METRES = 0.1  # positions on the floor plan are rounded to this
+PLAN_METRES, BEARING_METRES = 0.1, 0.01  # positions on the floor plan are rounded to this; and those of directions
 
 
 def write_report(
-    timeline: Timeline, bank: Bank, out_dir: Path, transcript: Transcript | None = None, index: Path | None = None
+    timeline: Timeline, bank: GivenBank, out_dir: Path, transcript: Transcript | None = None, index: Path | None = None
 ) -> Path:
     """Write `NAME.html` into `out_dir`, where `NAME.rttm` is expected too, and return its path.
 
     `index` is the archive's page, to link back to.
     """
+    bank = open_bank(bank)
     target, source = Path(out_dir) / f"{timeline.name}.html", source_of(timeline.source)
     recording = source and link(playable(source, target), target)
     voices = [
@@ -91,23 +93,25 @@ def voice_cards(timeline: Timeline) -> list[VoiceCard]:
 
 def room(timeline: Timeline) -> dict[str, Any] | None:
     """What the floor plan shows, if there is one."""
+    if timeline.tracks and (origin := timeline.tracks.origin):
+        return {"arrays": [], "origin": origin, "people": _moves(timeline.tracks, timeline.duration, BEARING_METRES)}
     if not (timeline.tracks and isinstance(meeting := source_of(timeline.source), Meeting)):
         return None
     arrays = [
         {"name": array.name, "microphones": array.microphones[:, :2].double().round(decimals=3).tolist()}
         for array in meeting.arrays
     ]
-    return {"arrays": arrays, "people": _moves(timeline.tracks, timeline.duration)}
+    return {"arrays": arrays, "people": _moves(timeline.tracks, timeline.duration, PLAN_METRES)}
 
 
-def _moves(tracks: Tracks, duration: float) -> list[dict[str, Any]]:
+def _moves(tracks: Tracks, duration: float, grain: float) -> list[dict[str, Any]]:
     """Per person, the rows (time, x, y) at which their place changes; (time, None, None) when they leave."""
     moves: list[list[tuple[float, float | None, float | None]]] = [[] for _ in tracks.people]
     for times in torch.arange(0, max(duration, FRAME), FRAME).split(4096):
-        steps = (tracks.at(times + FRAME / 2)[..., :2] / PLAN_METRES).round().nan_to_num(torch.inf)
+        steps = (tracks.at(times + FRAME / 2)[..., :2] / grain).round().nan_to_num(torch.inf)
         changed = torch.cat([torch.ones(1, len(moves), dtype=torch.bool), (steps[1:] != steps[:-1]).any(2)])
         step, person = changed.nonzero(as_tuple=True)
-        places = (steps[changed].double() * PLAN_METRES).round(decimals=2).tolist()
+        places = (steps[changed].double() * grain).round(decimals=2).tolist()
         for who, time, (x, y) in zip(person.tolist(), times[step].tolist(), places, strict=True):
             moves[who].append((time, None, None) if x == torch.inf else (time, x, y))
     return [{"label": label, "moves": own} for label, own in zip(tracks.people, moves, strict=True)]

@@ -190,6 +190,17 @@ def test_the_floor_plan_follows_people_and_an_array_plays_in_meeting_time(page, 
     expect(page.locator("#floor .talking text")).to_have_text("Ann")
 
 
+def test_directions_are_drawn_round_a_dial_and_two_in_one_do_not_hide_each_other(page, bank, tmp_path):
+    tracks = replace(Tracks.from_seats([[0, 1], [0, 1], [-0.707, -0.707]]), origin=(0, 0))
+    turns = (Turn(0, 2, "Ann", 1, "0"), Turn(2, 3, "Bo", 1, "1"), Turn(4, 5, "Cy", 1, "2"))
+    page.goto(write_report(Timeline("m", 6, turns, None, tracks), bank, tmp_path).as_uri())
+    assert [title.split()[3] for title in page.locator("#floor title").all_text_contents()] == ["(90°)"] * 2 + [
+        "(225°)"
+    ]
+    ann, bo, cy = (marker.bounding_box() for marker in page.locator("#floor .marker .ring").all())
+    assert ann["y"] + 20 < bo["y"] < cy["y"] and cy["x"] < ann["x"]
+
+
 def test_three_hours_stay_small_and_every_turn_can_be_reached(page, bank, timeline, tmp_path):
     turns = tuple(Turn(2 * i, 2 * i + 1.5, f"Person {i % 8}") for i in range(5400))
     report = write_report(replace(timeline, duration=10800, turns=turns, source=None), bank, tmp_path)

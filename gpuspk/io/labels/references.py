@@ -4,14 +4,14 @@ import logging
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuspk.errors import UserError
 from gpuspk.io.labels.rttm import read_rttm, read_uem
-from gpuspk.io.names import label, suggestion
+from gpuspk.io.names import label, one_spelling, suggestion
 from gpuspk.io.paths import Found, find_files
 from gpuspk.io.tables import read_table
 from gpuspk.io.timeline import Turn
@@ -40,8 +40,14 @@ class Reference:
     @cached_property
     def activity(self) -> tuple[Turn, ...] | None:
         """Turns with their `person`, if positions are labelled."""
-        path = self.beside("activity.csv")
-        return read_activity(path) if path and self.beside("tracks.csv") else None
+        if not ((path := self.beside("activity.csv")) and (tracks := self.beside("tracks.csv"))):
+            return None
+        turns, placed = (
+            read_activity(path),
+            dict.fromkeys(read_table(tracks, ("time", "person", "x", "y")).text("person")),
+        )
+        people = one_spelling([*placed, *(str(turn.person) for turn in turns)])[len(placed) :]
+        return tuple(replace(turn, person=person) for turn, person in zip(turns, people, strict=True))
 
     @cached_property
     def tracks(self) -> "Tracks | None":

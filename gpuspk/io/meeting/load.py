@@ -121,7 +121,9 @@ class Meeting:
         if self.seats:
             return Tracks.from_seats(self.seats)
         if not self.tracks:
-            raise UserError(f"{self.path} does not say where people are. Add `seats`, `tracks` or `lasers`.")
+            raise UserError(
+                f"{self.path} does not say where people are, as method=paper needs. Add `seats`, `tracks` or `lasers`."
+            )
         tracks = read_tracks(self.tracks)
         first, last = float(tracks.times.min()), float(tracks.times.max())
         start = max(0.0, min(array.offset for array in self.arrays))

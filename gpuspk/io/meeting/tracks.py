@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gpuspk import limits
 from gpuspk.errors import UserError
-from gpuspk.io.names import name_key
+from gpuspk.io.names import one_spelling
 from gpuspk.io.tables import read_table, write_table
 
 BRIDGED_SECONDS = 2.0  # a gap in a file that is this short, or four of the person's usual steps, is no absence
@@ -74,6 +74,15 @@ class Tracks:
         held = torch.where((since.minimum(until) < self.margin)[..., None], nearest, math.nan)
         return torch.where(between[..., None], moving, held).to(times.device)
 
+    def bearings(self, people: Sequence[str | None], times: Sequence[float]) -> list[int | None]:
+        """Where each of `people` is at their time: degrees round `origin`, anticlockwise from the x axis."""
+        if self.origin is None or not self.people:
+            return [None] * len(people)
+        columns = torch.tensor([self.people.index(name) if name in self.people else -1 for name in people]).long()
+        x, y = (self.at(times)[torch.arange(len(columns)), columns, :2] - torch.tensor(self.origin)).T
+        degrees = y.atan2(x).rad2deg().where(columns >= 0, math.nan).tolist()
+        return [None if math.isnan(angle) else round(angle) % 360 for angle in degrees]
+
 
 def _with_height(positions: Tensor) -> Tensor:
     return torch.nn.functional.pad(positions.cpu().float(), (0, 3 - positions.shape[-1]), value=math.nan)
@@ -83,9 +92,7 @@ def read_tracks(path: Path) -> Tracks:
     """Read `time,person,x,y` and optionally `z`, in any order of rows. A row without x and y is a gap."""
     table = read_table(path, ("time", "person", "x", "y"), ("z",))
     positions = torch.tensor([table.numbers(axis, blanks=True) for axis in "xyz"]).T
-    times, labels = torch.tensor(table.numbers("time"), dtype=torch.float64), table.text("person")
-    spellings: dict[str, str] = {}
-    labels = [spellings.setdefault(name_key(label), label) for label in labels]
+    times, labels = torch.tensor(table.numbers("time"), dtype=torch.float64), one_spelling(table.text("person"))
     rows = positions[:, :2].isfinite().all(1).nonzero()[:, 0]
     people = sorted({labels[row] for row in rows.tolist()}, key=lambda label: (len(label) * label.isdecimal(), label))
     if not 0 < len(people) <= limits.POSITIONS:

@@ -50,6 +50,7 @@ class SpatialFeatureStream:
             array.analyse(block, spans)
         energy = torch.stack([array.energy for array in self.front_ends]).sum(0)
         floor, audible, rising = self._floor.push(energy, spans)
+        self.novelty = audible * rising  # of the spans last pushed
         trust = audible * (rising + 0.2)  # a sound's start comes before its echo
         points = self._mouths.candidates(places)
         mouths, claims = self._mouths.vote([array.search(points, trust) for array in self.front_ends])

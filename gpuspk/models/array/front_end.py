@@ -37,6 +37,7 @@ class FrontEnd:
         spectra = self._analysis.push(upload(samples, self.microphones.device))
         power = stft.power(spectra).unflatten(1, (spans, -1)).transpose(0, 1)  # (spans, mics, frames, bins)
         levels = power.unflatten(2, (-1, HOPS)).sum(3)[..., :-1].unflatten(3, (16, -1)).sum(4)
+        self.levels = levels[..., :3].sum(3).mT.flatten(0, 1)  # (chunks, mics), up to 1500 Hz: no housing shades that
         found = faults(levels, spectra[..., LONG_WAVES].reshape(len(spectra), spans, -1).transpose(0, 1))
         self._live = live = ~found.any(0)
         working = live.sum(1, keepdim=True)

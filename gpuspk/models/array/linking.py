@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from gpuspk.models.diarization.clustering import Clustering, _Pairs as Pairs
+from gpuspk.models.diarization.clustering import Clustering, Pairs
 from gpuspk.models.speaker.scoring import Voices
 from gpuspk.ops.tiles import product
 
 SAME_SEAT, OTHER_SEAT = 1.0, -3.0  # log-odds added to those that two voices are one
 NEAR = 0.3  # `separation` at which a seat is as much the same as another
-AT_ONCE = 10.0  # log-odds against one person, for two voices of which one only ever talks over the other
+AT_ONCE = 10.0  # log-odds against one person, if one voice only ever talks over the other
+RIVALS, VETO = 0.45, 1e3  # with a larger share of such talk, from distinct seats, two beams only sound alike by leaking
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class _Seated(Pairs):
         seconds = weights.sum(0)
         near = (weights.T @ self.near @ weights) / seconds / seconds[:, None]
         shared = (members.T @ self.shared @ members) / seconds.minimum(seconds[:, None]).add(1)
-        prior = OTHER_SEAT + (SAME_SEAT - OTHER_SEAT) * near - AT_ONCE * shared.clamp_max(1)
+        prior = OTHER_SEAT + (SAME_SEAT - OTHER_SEAT) * near - AT_ONCE * shared.clamp_max(1) * (1 - near) ** 2
+        prior -= VETO * ((shared > RIVALS) & (near < 0.1))
         return super().odds(labels) + (prior + prior.T) / 2
 
 

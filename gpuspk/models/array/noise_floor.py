@@ -22,7 +22,7 @@ class NoiseFloor:
         self._last = torch.zeros(1, 1, HOP, device=device)
 
     def push(self, energy: Tensor, spans: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Of `energy` (chunks, GROUPS, 1, snapshots): the floor, each bin's share above it, and its share that is new."""
+        """Of `energy` (chunks, GROUPS, 1, snapshots): the floor, and each bin's shares above it and new."""
         tenths = energy.masked_fill(energy < DIGITAL_SILENCE, math.inf).unflatten(3, (-1, 5 * WIDTH)).mean(4)
         floors, chunks = tenths.unflatten(0, (spans, -1)).amin((1, 4))[..., None], len(energy) // spans
         for floor in floors:

@@ -19,7 +19,12 @@ class Part(NamedTuple):
     """Microphones that are heard together."""
 
     array: int
-    rows: slice
+    first: int
+    count: int  # of parts in the array
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.first, None, self.count)
 
     def microphones(self, meeting: Meeting) -> Tensor:
         return meeting.arrays[self.array].microphones[self.rows]
@@ -33,7 +38,7 @@ class Part(NamedTuple):
 def array_parts(meeting: Meeting) -> list[Part]:
     """Those of the arrays that can hear a direction."""
     parts = [
-        Part(index, slice(part, None, count))
+        Part(index, part, count)
         for index, array in enumerate(meeting.arrays)
         if (array.microphones - array.microphones[0]).any() and (count := -(-len(array.microphones) // PART))
         for part in range(count)

@@ -12,12 +12,13 @@ from gpuspk.device import ahead, resolve_device, upload
 from gpuspk.io.meeting.load import Meeting, typical_channel
 from gpuspk.io.meeting.tracks import Tracks
 from gpuspk.models.array.directions import DirectionFinder
+from gpuspk.models.array.excerpt import Excerpt
 from gpuspk.models.array.front_end import FrontEnd
 from gpuspk.models.array.noise_floor import NoiseFloor
-from gpuspk.models.segmentation.vad import CHUNK, CLEAR_SPEECH, SpeechDetector
+from gpuspk.models.segmentation.vad import SpeechDetector
 from gpuspk.ops.array.doa import SOURCES, separation
-from gpuspk.ops.array.spatial import HOP, HOPS
 from gpuspk.pipelines.array.blocks import array_parts, span_blocks
+from gpuspk.pipelines.array.talk import voiced_chunks
 from gpuspk.settings import Settings
 
 PIECE_SECONDS = 300.0  # about so long are the same seats listened to
@@ -37,7 +38,8 @@ class Seats:
         centre = self.microphones.mean(0)
         places = centre + directions / directions[..., :2].norm(dim=2, keepdim=True).clamp_min(1e-3)
         tracks = Tracks.from_grid(times, [*map(str, range(directions.shape[1]))], places)
-        return replace(tracks, margin=FRAME / 2, origin=(round(float(centre[0]), 4), round(float(centre[1]), 4)))
+        x, y, _ = (centre.double().round(decimals=4) + 0).tolist()  # no -0.0
+        return replace(tracks, margin=0.6 * FRAME, origin=(x, y))
 
     def as_tracks(self) -> Tracks:
         """A person for each seat."""
@@ -46,38 +48,40 @@ class Seats:
         return self.tracks(times, self.directions.repeat_interleave(2, 0))
 
 
-def find_seats(meeting: Meeting, settings: Settings) -> Seats:
-    """At the array that hears the talk best."""
-    device = resolve_device(settings.device)
-    parts = [part for part in array_parts(meeting) if not part.rows.start]
-    arrays = [FrontEnd(part.microphones(meeting).to(device)) for part in parts]
-    finders, floors = [DirectionFinder(array.microphones) for array in arrays], [NoiseFloor(device) for _ in arrays]
-    detector, voiced = SpeechDetector(device, len(parts)), [torch.zeros(len(parts), 1, device=device)]
-    found = [[(torch.zeros(0, SOURCES, dtype=torch.long), torch.zeros(0, SOURCES))] for _ in parts]
-    for blocks, spans, _ in ahead(span_blocks(meeting, parts, settings)):
-        voiced.append(detector.push(upload(torch.stack([*map(typical_channel, blocks)]), device)))
-        for block, array, floor, finder, own in zip(blocks, arrays, floors, finders, found, strict=True):
-            array.analyse(block, spans)
-            _, audible, rising = floor.push(array.energy, spans)
-            directions, votes = finder(array.onsets(audible * rising))
-            own.append((directions.cpu(), votes.cpu()))
-    directions, votes = (torch.stack([torch.cat([pair[side] for pair in own]) for own in found]) for side in (0, 1))
-    votes = votes * _has_speech(torch.cat(voiced, 1).cpu(), votes.shape[1])[..., None]
-    best = int(votes[..., 0].sum(1).mul(torch.tensor([len(array.microphones) for array in arrays])).argmax())
+class Scan:
+    """One pass, for the directions in each chunk at each array, and for `excerpts` to check the arrays by."""
 
-    span = round(settings.spatial.span_seconds / FRAME)
-    chunks = votes.shape[1]
-    pieces = max(1, round(chunks * FRAME / PIECE_SECONDS))
-    edges = [*(round(piece * chunks / pieces / span) * span for piece in range(pieces)), chunks]
-    seats = [finders[best].seats(directions[best, a:b], votes[best, a:b]) for a, b in pairwise(edges)]
-    microphones = parts[best].microphones(meeting)
-    return Seats(parts[best].array, microphones, edges, _numbered(seats, microphones))
+    def __init__(self, meeting: Meeting, settings: Settings) -> None:
+        device, parts = resolve_device(settings.device), [part for part in array_parts(meeting) if not part.first]
+        self._meeting, self._parts, self._span = meeting, parts, round(settings.spatial.span_seconds / FRAME)
+        arrays = [FrontEnd(part.microphones(meeting).to(device)) for part in parts]
+        self._finders = [DirectionFinder(array.microphones) for array in arrays]
+        self.excerpts = {part: Excerpt() for part in parts}
+        floors, detector = [NoiseFloor(device) for _ in parts], SpeechDetector(device, len(parts))
+        voiced = [torch.zeros(len(parts), 0, device=device)]
+        found = [torch.zeros(len(parts), 2, 0, SOURCES, device=device)]  # directions, and their votes
+        for blocks, spans, _ in ahead(span_blocks(meeting, parts, settings)):
+            voiced.append(detector.push(upload(torch.stack([*map(typical_channel, blocks)]), device)))
+            strongest = []
+            for index, (array, excerpt) in enumerate(zip(arrays, self.excerpts.values(), strict=True)):
+                array.analyse(blocks[index], spans)
+                _, audible, rising = floors[index].push(array.energy, spans)
+                excerpt.push(onsets := array.onsets(audible * rising), array.levels)
+                strongest.append(torch.stack(self._finders[index](onsets)))
+            found.append(torch.stack(strongest))
+        directions, votes = torch.cat(found, 2).cpu().unbind(1)
+        self.voiced = voiced_chunks(torch.cat(voiced, 1), votes.shape[1])
+        self._directions, self._votes = directions.long(), votes * self.voiced[:, None]
 
-
-def _has_speech(odds: Tensor, chunks: int) -> Tensor:
-    """From the speech detector's log-odds (arrays, its own chunks) to (arrays, `chunks`)."""
-    index = (torch.arange(odds.shape[1]) * CHUNK // (HOP * HOPS)).expand_as(odds)
-    return torch.zeros(len(odds), chunks + 1).scatter_add_(1, index, (odds > CLEAR_SPEECH).float())[:, :chunks] > 1
+    def seats(self) -> Seats:
+        """At the array that hears the talk best."""
+        microphones = [part.microphones(self._meeting) for part in self._parts]
+        best = int((self._votes[..., 0].sum(1) * torch.tensor([*map(len, microphones)])).argmax())
+        directions, votes, chunks = self._directions[best], self._votes[best], len(self.voiced)
+        pieces = max(1, round(chunks * FRAME / PIECE_SECONDS))
+        edges = [*(round(piece * chunks / pieces / self._span) * self._span for piece in range(pieces)), chunks]
+        seats = [self._finders[best].seats(directions[a:b], votes[a:b]) for a, b in pairwise(edges)]
+        return Seats(self._parts[best].array, microphones[best], edges, _numbered(seats, microphones[best]))
 
 
 def _numbered(pieces: list[Tensor], microphones: Tensor) -> Tensor:

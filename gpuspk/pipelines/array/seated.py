@@ -1,4 +1,4 @@
-"""The voices at each seat that was found, and the people they are. A seat may hold several, and a person several seats."""
+"""The voices at each found seat, and the people they are. A seat may hold several, and a person may change seats."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -26,7 +26,6 @@ from gpuspk.settings.spatial import ActivityDecision
 
 MARGIN = 8  # frames of silence that are kept round a turn, so that the diarizer hears where it ends
 LITTLE = 4.0  # seconds; a seat with less solo talk in a piece holds one voice, which is heard in overlap too
-NEARBY = 10.0  # seconds from their talk within which someone is known to be there
 
 
 class _Heard(NamedTuple):
@@ -82,7 +81,9 @@ class SeatedVoices:
             if seat not in found or not found[seat].voices.seconds.any():
                 pool = Pool(self._diarizer.embedder, 1)
                 pool.add(own.samples.view(1, -1), own.weights[None], torch.zeros(1, dtype=torch.long))
-                self._parts.append(_Part(self._piece, seat, pool.voices(), own.weights.new_full((end - start,), 99)))
+                self._parts.append(
+                    _Part(self._piece, seat, pool.voices(), own.weights.new_full((end - start,), torch.inf))
+                )
                 continue
             speech, talkers, _, voices = found[seat]
             marked = own.alone.new_zeros(end - start).index_fill_(0, own.frames[own.alone] - start, True)
@@ -90,7 +91,7 @@ class SeatedVoices:
             first, second = talkers[steps].T
             beneath = speech[steps, 1].where(marked, -torch.inf)
             for voice in range(len(voices.seconds)):
-                ceiling = beneath.where(second == voice, -torch.inf).masked_fill(first == voice, 99)
+                ceiling = beneath.where(second == voice, -torch.inf).masked_fill(first == voice, torch.inf)
                 self._parts.append(_Part(self._piece, seat, voices.at([voice]), ceiling))
 
     def people(self, speech: Tensor) -> tuple[Tensor, Voices, Tracks]:

@@ -13,6 +13,7 @@ from gpuspk.device import ahead, resolve_device, upload
 from gpuspk.errors import UserError
 from gpuspk.io.meeting.load import Meeting
 from gpuspk.io.meeting.tracks import Tracks
+from gpuspk.models.array.excerpt import Excerpt
 from gpuspk.models.array.features import SpatialFeatures, SpatialFeatureStream
 from gpuspk.models.spectra import Synthesis
 from gpuspk.ops.array.faults import FAULTS
@@ -58,6 +59,7 @@ class Spans:
         self._meeting, self._tracks, self._settings = meeting, tracks, settings.spatial
         self.device = resolve_device(settings.device)
         self._parts = array_parts(meeting)
+        self.excerpts = {part: Excerpt() for part in self._parts}
         self._blocks = span_blocks(meeting, self._parts, settings)
         self._slot = assign_slots(tracks, 2 * self._settings.span_seconds)
         self.slots = max(self._slot.tolist(), default=0) + 1
@@ -84,9 +86,9 @@ class Spans:
                 here = found[..., 0].isfinite().any(0).nonzero()[:, 0]
                 seated.append(owners := owners.index_put((self._slot[here],), here))
                 own.index_copy_(1, self._slot[here], found[:, here])
-            extracted = self._stream.push(
-                blocks, upload(places, self.device)
-            )
+            extracted = self._stream.push(blocks, upload(places, self.device))
+            for excerpt, array in zip(self.excerpts.values(), self._stream.front_ends, strict=True):
+                excerpt.push(array.onsets(self._stream.novelty), array.levels)
             for features, people in zip(extracted, upload(torch.stack(seated), self.device), strict=True):
                 streams = pad(synthesis.push(features.spectra), (0 if self._seconds else HOP, 0))
                 self._hidden.index_add_(0, people, FRAME * (features.hidden & features.present[:-1, ::HOPS].T).sum(0))
@@ -96,7 +98,7 @@ class Spans:
     def notes(self) -> list[str]:
         """What was left out or assumed; complete after the pass."""
         notes, arrays = [], self._meeting.arrays
-        for index in sorted(set(range(len(arrays))) - {index for index, _ in self._parts}):
+        for index in sorted(set(range(len(arrays))) - {part.array for part in self._parts}):
             notes.append(f"Array {arrays[index].name} was left out: its microphones are all at one place.")
         for part, front_end in zip(self._parts, self._stream.front_ends, strict=True):
             array, channels = arrays[part.array], part.channels(self._meeting)

@@ -9,10 +9,12 @@ function shape(tag, attributes, ...children) {
 }
 
 class FloorPlan {
-  /** `room` is {arrays: [{name, microphones}], people: [{label, moves}]}; a move is [time, x, y], null while absent. */
+  /** `room` is {arrays: [{name, microphones}], people: [{label, moves}]}; a move is [time, x, y], null while absent.
+   *  With an `origin`, people are directions from that point, drawn round a dial. */
   constructor(svg, room, turns) {
     this.people = room.people.map(({ label, moves }) => ({ label, moves, turns: turns.filter((turn) => turn.person === label) }));
-    const points = [
+    this.origin = room.origin;
+    const points = room.origin ? [-0.8, 0.8].map((side) => room.origin.map((axis) => axis + side)) : [
       ...room.arrays.flatMap(({ microphones }) => microphones),
       ...room.people.flatMap(({ moves }) => moves.filter((move) => move[1] !== null).map((move) => move.slice(1))),
     ];
@@ -23,13 +25,35 @@ class FloorPlan {
     this.at = (x, y) => [(x - left) * metre, (top - y) * metre]; // y points up, as in the meeting file
     svg.setAttribute("viewBox", `0 0 ${width * metre} ${height * metre}`);
 
-    let grid = "";
-    const step = 10 ** Math.max(0, Math.ceil(Math.log10(Math.max(width, height) / 40)));
-    for (let x = Math.ceil(left); x < left + width; x += step) grid += `M${this.at(x, top)}v${height * metre}`;
-    for (let y = Math.floor(top); y > top - height; y -= step) grid += `M${this.at(left, y)}h${width * metre}`;
-    $("grid-step").textContent = step;
     this.markers = shape("g", {});
-    svg.replaceChildren(shape("path", { class: "grid", d: grid }), ...this.places(), ...room.arrays.map((array) => this.array(array)), this.markers);
+    const ground = room.origin ? this.dial(metre) : this.grid(left, top, width, height, metre);
+    svg.replaceChildren(ground, ...this.places(), ...room.arrays.map((array) => this.array(array)), this.markers);
+  }
+
+  grid(left, top, width, height, metre) {
+    let d = "";
+    const step = 10 ** Math.max(0, Math.ceil(Math.log10(Math.max(width, height) / 40)));
+    for (let x = Math.ceil(left); x < left + width; x += step) d += `M${this.at(x, top)}v${height * metre}`;
+    for (let y = Math.floor(top); y > top - height; y -= step) d += `M${this.at(left, y)}h${width * metre}`;
+    $("grid-step").textContent = step;
+    return shape("path", { class: "grid", d });
+  }
+
+  dial(metre) {
+    const [cx, cy] = this.at(...this.origin);
+    const spokes = [0, 45, 90, 135, 180, 225, 270, 315].flatMap((degrees) => {
+      const out = (metres) => [cx + metres * metre * Math.cos(degrees * Math.PI / 180), cy - metres * metre * Math.sin(degrees * Math.PI / 180)];
+      const [x, y] = out(1.37);
+      return [shape("path", { class: "grid", d: `M${cx},${cy}L${out(1.2)}` }), shape("text", { x, y: y + 4 }, `${degrees}°`)];
+    });
+    return shape("g", { class: "array" }, ...spokes, shape("circle", { cx, cy, r: 4 }));
+  }
+
+  /** " (135°)" for a point of the drawing, where people are directions. */
+  bearing([x, y]) {
+    if (!this.origin) return "";
+    const [cx, cy] = this.at(...this.origin);
+    return ` (${(Math.round(Math.atan2(cy - y, x - cx) * 180 / Math.PI) + 360) % 360}°)`;
   }
 
   array({ name, microphones }) {
@@ -53,7 +77,7 @@ class FloorPlan {
     const most = Math.max(...places.map(({ seconds }) => seconds));
     return places.map(({ speaker, point: [cx, cy], seconds }) =>
       shape("circle", { class: "place", cx, cy, r: 6 + 24 * Math.sqrt(seconds / most), fill: colour(speaker) },
-        shape("title", {}, `${speaker} talked here for ${clock(seconds)}`)));
+        shape("title", {}, `${speaker} talked here${this.bearing([cx, cy])} for ${clock(seconds)}`)));
   }
 
   position({ moves }, time) {
@@ -62,9 +86,15 @@ class FloorPlan {
   }
 
   show(time) {
+    const drawn = [];
     this.markers.replaceChildren(...this.people.flatMap((person) => {
       const point = this.position(person, time);
       if (!point) return [];
+      if (this.origin) { // voices from one direction, such as a loudspeaker's, queue up toward the array
+        const before = drawn.filter(([x, y]) => Math.hypot(x - point[0], y - point[1]) < 25).length;
+        drawn.push([...point]);
+        this.at(...this.origin).forEach((middle, axis) => point[axis] = middle + (point[axis] - middle) * 0.65 ** before);
+      }
       const turn = person.turns.findLast(({ start }) => start <= time) ?? person.turns[0];
       const talking = turn && turn.start <= time && time < turn.end;
       const fill = turn ? colour(turn.speaker) : GREYS[0];

@@ -126,3 +126,9 @@ def test_any_text_gives_tracks_or_a_message(read, text):
         assert tracks.at(tracks.times)[range(len(tracks.times)), tracks.person, :2].isfinite().all()
     except UserError as error:
         assert "tracks.csv" in str(error)
+
+
+def test_a_person_is_one_however_their_name_is_typed(tmp_path):
+    (tmp_path / "t.csv").write_text("time,person,x,y\n0,Mary Ann,1,2\n1,MARY ANN,2,2\n2,mary_ann,3,2\n")
+    tracks = read_tracks(tmp_path / "t.csv")
+    assert tracks.people == ("Mary Ann",) and tracks.at([1.5])[0, 0, 0] == 2.5
