@@ -7,6 +7,8 @@ import torch
 from safetensors.torch import load
 from torch import Tensor, nn
 
+from gpuspk.ops.precision import exact_float32
+
 CUES, HIDDEN = 68, 40
 DILATIONS = (1, 2, 4, 8, 16, 19)
 CONTEXT = sum(DILATIONS)  # frames on either side that a decision depends on
@@ -56,4 +58,6 @@ class Activity:
         settled = max(self._present.shape[1] - CONTEXT, 0)
         cues, present = torch.cat([self._cues, cues], 2), torch.cat([self._present, present], 1)
         self._cues, self._present = cues[..., -2 * CONTEXT :], present[:, -2 * CONTEXT :]
-        return self._network(cues[None], present[None])[0].masked_fill_(~present, -torch.inf)[:, settled:]
+        with exact_float32(cues.device):
+            odds = self._network(cues[None], present[None])[0]
+        return odds.masked_fill_(~present, -torch.inf)[:, settled:]
