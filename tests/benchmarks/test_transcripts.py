@@ -67,5 +67,6 @@ def test_transcribe(tmp_path, meetings, race, figure):
     note = f"whisper-tiny; {ours:.0f} s, with identification"
     figure("`identify --transcribe`, `room-1` to `room-3`", peer / ours, 1, "transformers' pipeline", note=note)
     counts = [count_words(meetings / f"truth/{room.stem}.rttm", tmp_path / f"{room.stem}.named.json") for room in rooms]
-    right, total = np.sum(counts, 0)
+    right, mapped, total = np.sum(counts, 0)
     figure("Its words outside overlap that have the right name", 100 * right / total, 90, unit="%")
+    figure("The same with the labels mapped to people in the best way", 100 * mapped / total, unit="%")
