@@ -15,6 +15,7 @@ class GmmSettings:
     tolerance: float = 1e-3  # EM stops once the mean log-likelihood per frame moves by less
     variance_floor: float = 0.01  # the least variance, as a share of that of all frames
     added_variance: float = 1e-6  # added to every variance, so that a constant feature has one
+    stepwise: bool = True  # `train` on a large corpus: all but the last three iterations see batches of it
 
     def __post_init__(self) -> None:
         if not 1 <= self.components <= COMPONENTS:

@@ -11,12 +11,17 @@ from torch import Tensor
 
 from gpuspk.errors import UserError
 from gpuspk.models.gmm.start import start
+from gpuspk.ops.mixture import statistics
 from gpuspk.ops.mixture.ragged import Ragged
+from gpuspk.ops.mixture.truncated import Shortlists, make_shortlists, truncated_statistics
 from gpuspk.ops.mixture.types import Mixtures, Statistics
 from gpuspk.ops.mixture.update import maximize, reseed
 from gpuspk.settings.gmm import GmmSettings
 
 STARVED = 0.01  # frames; a component with fewer is seeded anew
+SLOW = 0.03  # nats a frame: the gain of a pass under which shortlists are made, and the most over which they are kept
+AGE = 8  # the most passes that they serve
+LISTED_FRAMES = 1 << 20  # the most that get them, at some 300 bytes each
 _LARGEST = 1e15  # sums of the squares of larger numbers overflow float32
 
 Collect = Callable[[Mixtures, tuple[int, ...]], Statistics]  # of some sets, each under its own model
@@ -47,8 +52,40 @@ def train(sets: Sequence[Tensor], settings: GmmSettings, seed: int = 0) -> Mixtu
 
 def collector(sets: Sequence[Tensor], components: int) -> Collect:
     """For frames that are in memory."""
+    if len(sets) == 1 and sets[0].is_cpu and len(sets[0]) <= LISTED_FRAMES:
+        return _Truncating(sets[0])
     batches = lru_cache(1)(lambda which: Ragged([sets[index] for index in which], components))
     return lambda mixtures, which: batches(which).statistics(mixtures)
+
+
+class _Truncating:
+    """The statistics of one set: from shortlists while EM moves slowly, where there are any to be had."""
+
+    def __init__(self, frames: Tensor) -> None:
+        self._frames = frames
+        self._lists: Shortlists | None = None
+        self._sharp: list[int] = []  # as the lists knew them
+        self._likelihoods: list[float] = []  # since they were made
+        self._pays = True
+
+    def __call__(self, mixtures: Mixtures, _: object) -> Statistics:
+        known, sharp = self._likelihoods, [] if mixtures.sharp is None else mixtures.sharp.tolist()
+        if len(known) < 2 or abs(known[-1] - known[-2]) > SLOW:
+            self._lists = None
+        elif self._pays and (
+            not self._lists or sharp != self._sharp or len(known) > AGE or known[-1] - known[1] > SLOW
+        ):
+            self._lists, self._sharp = make_shortlists(self._frames, mixtures), sharp
+            self._pays = self._lists is not None
+            del known[:-1]
+        if self._lists:
+            sums = truncated_statistics(self._frames, mixtures, self._lists)[None]
+        else:
+            sums = statistics(self._frames[None], mixtures)
+        known.append(float(sums.mean_log_likelihood))
+        if self._lists and sums.counts.min() < STARVED:  # it is about to be moved
+            self._lists = None
+        return sums
 
 
 def iterate(collect: Collect, step: Step, settings: GmmSettings) -> Iterator[Step]:

@@ -220,15 +220,14 @@ class GaussianMixture(Estimator):
         for values in sets if warm else ():
             self._check_feature_names(values)
         frames = centred(frames, zeros := origins(frames))
-        collect, source = em.collector(frames, self.n_components), random_source(self.random_state)
-        best = np.full(len(sets), np.nan)
+        source, best = random_source(self.random_state), np.full(len(sets), np.nan)
         for _ in range(1 if warm else self.n_init):
             step = em.Step.first(self._start(frames, zeros, settings, source, warm))
             if warm and models[0] is self:
                 step.likelihood.fill_(getattr(self, "lower_bound_", -math.inf))
             history: list[list[float]] = [[] for _ in sets]
             converged = [False] * len(sets)
-            for step in self._watched(em.iterate(collect, step, settings)):  # noqa: B020
+            for step in self._watched(em.iterate(em.collector(frames, self.n_components), step, settings)):  # noqa: B020
                 for bounds, bound, done in zip(history, step.likelihood.tolist(), converged, strict=True):
                     bounds += [] if done else [bound]
                 converged = step.converged.tolist()

@@ -48,6 +48,18 @@ def start(
     return Mixtures(*map(torch.cat, zip(*found, strict=True)))[torch.tensor(order).argsort()]
 
 
+def stepwise(
+    frames: Tensor, mixtures: Mixtures, settings: GmmSettings, updates: int, generator: torch.Generator
+) -> Mixtures:
+    """Stepwise EM (Cappé and Moulines, 2009) of one model, on random batches of frames (frames, dims) that double."""
+    order, first = torch.randperm(len(frames), generator=generator).to(frames.device), 0
+    for update in range(updates):
+        size = int(max(4096, 32 * settings.components) * 2 ** (update / updates))
+        batch = frames[order[torch.arange(first, first := first + size, device=frames.device) % len(frames)]]
+        mixtures = _update(batch[None], mixtures, settings, 0.0, 0.5)
+    return mixtures
+
+
 def _seeded(
     sample: Tensor, settings: GmmSettings, generator: torch.Generator, method: str, means: Tensor | None
 ) -> Mixtures:
@@ -84,6 +96,8 @@ def _update(frames: Tensor, mixtures: Mixtures, settings: GmmSettings, prior_fra
     """One step of EM in which the model so far counts as `inertia` times these frames."""
     sums = blend(statistics(frames, mixtures.guarded()), mixtures, inertia * frames.shape[1])
     mixtures = maximize(sums, settings.variance_floor, settings.added_variance)
+    if not prior_frames:
+        return mixtures
     pooled = mixtures.weights.unsqueeze(-2) @ mixtures.variances
     share = prior_frames / (sums.counts.unsqueeze(-1) + prior_frames)
     return replace(mixtures, variances=mixtures.variances.lerp(pooled, share))

@@ -62,10 +62,8 @@ def statistics(frames: Tensor, mixtures: Mixtures, weights: Tensor | None = None
     else:
         sums, likelihood = _moments(frames, mixtures, weights)
     total = (likelihood if weights is None else likelihood * weights).sum(-1, dtype=torch.float64).mul_(LN2)
-    sums, centre = sums.unflatten(0, sets) if sets else sums[0], mixtures.densities.centre.double()
-    first = torch.addcmul(sums[..., :dims], sums[..., -1:], centre)
-    second = torch.addcmul(sums[..., dims:-1], first + sums[..., :dims], centre)
-    return Statistics(sums[..., -1], first, second, total.view(sets))
+    sums = sums.unflatten(0, sets) if sets else sums[0]
+    return Statistics.uncentred(sums, mixtures.densities.centre, total.view(sets))
 
 
 def component_scores(frames: Tensor, mixture: Mixtures) -> Tensor:

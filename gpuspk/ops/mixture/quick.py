@@ -22,7 +22,7 @@ from gpuspk.ops.tiles import AVX512, SPLITS_WELL, Tile, add_up, is_split, over_t
 SCREEN_FROM = 1 << 15  # frames; with fewer, making and trying a screen costs what it saves
 SCREEN_COMPONENTS = range(512, 2**15 + 1)
 DENSE_UP_TO = 24_000 if AVX512 else 9_000  # components · dims at which dense statistics still beat sparse ones
-_BOUND = 110.0  # on shifted log₂-densities, so that their sum neither overflows nor meets denormals
+BOUND = 110.0  # on shifted log₂-densities, so that their sum neither overflows nor meets denormals
 _MARGIN = 34.0  # above the lower bound, where even 65,536 clamped components add less than 1e-5 of a sum
 _ROUNDING = 2e-6  # the most that float32 moves a log₂-density, as a share of the component's distance
 _SHARP_SCORE, _SHARP_MOMENTS = 1e-4, 1e-9  # the share of sharp components from which on a frame is handed back
@@ -41,7 +41,7 @@ class _Shifted(NamedTuple):
     def densities(self, frames: Tensor, by_component: bool = False) -> tuple[Tensor, Tensor, Tensor | float]:
         """The features, the densities (frames, components), and the sum of those of the sharp components."""
         features = expand(frames, self.centre, self.rows.shape[1])
-        dense = product(self.rows, features.T, _BOUND).T if by_component else product(features, self.rows.T, _BOUND)
+        dense = product(self.rows, features.T, BOUND).T if by_component else product(features, self.rows.T, BOUND)
         return features, dense.exp2_(), 0.0 if self.sharp is None else dense.T.index_select(0, self.sharp).sum(0)
 
     def results(self, totals: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,7 +57,7 @@ def is_worthwhile(frames: Tensor, mixtures: Mixtures) -> bool:
 
 def quick_log_likelihoods(frames: Tensor, mixture: Mixtures) -> tuple[Tensor, Tensor]:
     """log₂ p of frames (frames, dims), and the indices of those that must be scored again by other means."""
-    model = _shifted(mixture)
+    model = shifted(mixture)
     totals, sharp = model.centre.new_empty(2, len(frames))
 
     def work(share: Sequence[Tile]) -> None:
@@ -66,7 +66,7 @@ def quick_log_likelihoods(frames: Tensor, mixture: Mixtures) -> tuple[Tensor, Te
             torch.sum(dense, 1, out=totals[span])
 
     over_tiles(work, 1, len(frames), sum(model.rows.shape) // 3, frames.device, 3 * SPLITS_WELL)
-    return model.results(_served(totals, sharp / _SHARP_SCORE))
+    return model.results(served(totals, sharp / _SHARP_SCORE))
 
 
 def quick_moments(frames: Tensor, mixture: Mixtures, weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor] | None:
@@ -76,11 +76,11 @@ def quick_moments(frames: Tensor, mixture: Mixtures, weights: Tensor | None) -> 
     """
     components, dims = mixture.means.shape[-2:]
     if components < SPARSE_FROM or components * dims <= DENSE_UP_TO:
-        model, fewer, passes = _shifted(mixture), 3, 3 * SPLITS_WELL
+        model, fewer, passes = shifted(mixture), 3, 3 * SPLITS_WELL
         posteriors = partial(_dense_posteriors, model)
-    elif screened := _screened(frames, mixture):
-        model, fewer, passes = screened[0], 12, 12  # passes over bytes allow a larger tile
-        posteriors = partial(_screened_posteriors, *screened)
+    elif found := screened(frames, mixture):
+        model, fewer, passes = found[0], 12, 12  # passes over bytes allow a larger tile
+        posteriors = partial(_screened_posteriors, *found)
     else:
         return None
     totals = model.centre.new_empty(len(frames))
@@ -100,9 +100,9 @@ def quick_moments(frames: Tensor, mixture: Mixtures, weights: Tensor | None) -> 
 
 
 def _dense_posteriors(model: _Shifted, frames: Tensor) -> tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]:
-    """The features; for the densities P (components, frames), `_served` sums and the function F -> P @ F."""
+    """The features; for the densities P (components, frames), `served` sums and the function F -> P @ F."""
     features, dense, sharp = model.densities(frames, not is_split(frames))
-    return features, _served(dense.sum(1), sharp / _SHARP_MOMENTS), partial(product, dense.T)
+    return features, served(dense.sum(1), sharp=sharp), partial(product, dense.T)
 
 
 def _screened_posteriors(
@@ -111,7 +111,7 @@ def _screened_posteriors(
     """The same from the shortlisted components, and from those that cannot be screened."""
     features, dense, sharp = coarse.densities(frames, True)
     entries, logits, least = shortlist(features, screen)
-    listed = logits.clamp_(-_BOUND, _BOUND).exp2_()
+    listed = logits.clamp_(-BOUND, BOUND).exp2_()
     totals = torch.segment_reduce(listed, "sum", offsets=entries.starts, unsafe=True).add_(dense.sum(1))
 
     def times(scaled: Tensor) -> Tensor:
@@ -120,15 +120,17 @@ def _screened_posteriors(
         sums = embedding_bag(rows, scaled, starts, mode="sum", per_sample_weights=values)
         return sums.index_add_(0, screen.coarse, product(dense.T, scaled))
 
-    return features, _served(totals, least.exp2_() + sharp / _SHARP_MOMENTS), times
+    return features, served(totals, least.exp2_(), sharp), times
 
 
-def _served(totals: Tensor, least: Tensor | float) -> Tensor:
-    """Sums of densities, with NaN where they are under `least` or left the range."""
-    return totals.where((totals > least + 2 ** (_MARGIN - _BOUND)) & (totals < 2 ** (_BOUND - 1)), torch.nan)
+def served(totals: Tensor, least: Tensor | float = 0.0, sharp: Tensor | float = 0.0) -> Tensor:
+    """Sums of densities, with NaN where they are under `least`, left the range, or have too much of `sharp` ones."""
+    return totals.where(
+        (totals > least + sharp / _SHARP_MOMENTS + 2 ** (_MARGIN - BOUND)) & (totals < 2 ** (BOUND - 1)), torch.nan
+    )
 
 
-def _shifted(mixture: Mixtures) -> _Shifted:
+def shifted(mixture: Mixtures) -> _Shifted:
     centre, (matrix,) = mixture.exact_densities
     peaks = torch.add(matrix[:, -1], mixture.distances[0], alpha=0.5 / LN2)
     shift, matrix = float(peaks.median()) - len(centre) / 2 / LN2, matrix.clone()
@@ -138,11 +140,11 @@ def _shifted(mixture: Mixtures) -> _Shifted:
     return _Shifted(centre.float(), shift, matrix.float(), mixture.sharp)
 
 
-def _screened(frames: Tensor, mixture: Mixtures) -> tuple[_Shifted, Screen] | None:
+def screened(frames: Tensor, mixture: Mixtures) -> tuple[_Shifted, Screen] | None:
     """The components that cannot be screened and a screen for the rest, if that pays on a few of the frames."""
     if not (len(frames) >= SCREEN_FROM and mixture.weights.numel() in SCREEN_COMPONENTS and has_linear_8bit()):
         return None
-    model = _shifted(mixture)
+    model = shifted(mixture)
     screen = make_screen(mixture, model.rows)
     sharp = None if model.sharp is None else torch.searchsorted(screen.coarse, model.sharp)
     coarse = model._replace(rows=screen.matrix[screen.coarse], sharp=sharp)

@@ -115,6 +115,14 @@ class Statistics:
     second: Tensor  # (..., components, dims): Σ p x²
     log_likelihood: Tensor  # (...): Σ log p(x)
 
+    @classmethod
+    def uncentred(cls, sums: Tensor, centre: Tensor, log_likelihood: Tensor) -> Self:
+        """From Σ p [y, y², 1] (..., components, 2 · dims + 1), where y = x - centre."""
+        dims, centre = len(centre), centre.double()
+        first = torch.addcmul(sums[..., :dims], sums[..., -1:], centre)
+        second = torch.addcmul(sums[..., dims:-1], first + sums[..., :dims], centre)
+        return cls(sums[..., -1], first, second, log_likelihood)
+
     @property
     def sums(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         return self.counts, self.first, self.second, self.log_likelihood

@@ -24,7 +24,7 @@ from gpuspk.models.gmm.em import Step, iterate
 from gpuspk.models.gmm.file import load_mixture, save_mixture
 from gpuspk.models.gmm.gaussian_mixture import GaussianMixture
 from gpuspk.models.gmm.origin import centred, origins, shifted
-from gpuspk.models.gmm.start import sample_size, start
+from gpuspk.models.gmm.start import sample_size, start, stepwise
 from gpuspk.ops.mixture import statistics
 from gpuspk.ops.mixture.types import Mixtures, Statistics
 from gpuspk.pipelines.train.corpus import SPILL_SUFFIX, Piece, cut_shards, read_shard, spill, width
@@ -36,6 +36,10 @@ from gpuspk.settings.voice import FEATURES
 log = logging.getLogger(__name__)
 
 _CHECKPOINT_SUFFIX = ".checkpoint"
+LARGE = 4  # times the start's sample: a corpus on which EM goes stepwise, with twice that as its sample
+SAMPLE_VALUES = 80 << 20  # the most numbers in that sample
+UPDATES = 4  # on batches, for each iteration that they stand in for
+WHOLE_PASSES = 3  # iterations at the end that see every frame
 
 Shard = Sequence[Piece]
 
@@ -76,7 +80,7 @@ def train_model(
         # How long to go on is no part of the key, so that a stopped run can be given more iterations or fewer.
         key = _digest(stamps, zero.tolist(), settings.seed, replace(settings.gmm, iterations=0, tolerance=0))
         checkpoint = folder / f"{key}{_CHECKPOINT_SUFFIX}"
-        step = _resume(checkpoint) or Step.first(_start(shards, zero, settings, mapper))
+        step = _resume(checkpoint) or _first_step(shards, zero, settings, mapper)
         progress(step.iteration, total=total)
         for step in iterate(collect, step, settings.gmm):  # noqa: B020
             _save(checkpoint, step, None)
@@ -150,20 +154,29 @@ def _size(shard: Shard) -> int:
     return sum(piece.stop - piece.start for piece in shard)
 
 
-def _start(shards: Sequence[Shard], zero: Tensor, settings: Settings, mapper: Callable[..., Iterable[Any]]) -> Mixtures:
-    """Check every frame, and start from an even sample of them, less `zero`."""
-    count = sum(map(_size, shards))
-    log.info("Training %d components on %s frames", settings.gmm.components, f"{count:,}")
-    share = sample_size(settings.gmm.components) / count
-    sample = torch.cat(list(mapper(partial(_shard_sample, share, settings.seed), list(enumerate(shards)))))
-    sample, generator = centred([sample], zero)[0], torch.Generator().manual_seed(settings.seed)
-    return start([sample.to(resolve_device(settings.device))], settings.gmm, generator).to("cpu")
+def _first_step(
+    shards: Sequence[Shard], zero: Tensor, settings: Settings, mapper: Callable[..., Iterable[Any]]
+) -> Step:
+    """Check every frame, and start from an even sample of them, less `zero`. Of a large corpus, go on stepwise."""
+    count, gmm = sum(map(_size, shards)), settings.gmm
+    log.info("Training %d components on %s frames", gmm.components, f"{count:,}")
+    size = sample_size(gmm.components)
+    done = max(0, gmm.iterations - WHOLE_PASSES) if gmm.stepwise and count >= LARGE * size else 0
+    size = max(size, min(2 * LARGE * size, SAMPLE_VALUES // zero.numel())) if done else size
+    sample = torch.cat(list(mapper(partial(_shard_sample, size / count, zero, settings.seed), list(enumerate(shards)))))
+    (mixtures,) = mapper(partial(_start, UPDATES * done, settings), [sample])  # where there is a GPU, if not here
+    return Step.first(mixtures)._replace(iteration=done)
 
 
-def _shard_sample(share: float, seed: int, numbered: tuple[int, Shard]) -> Tensor:
+def _start(updates: int, settings: Settings, sample: Tensor) -> Mixtures:
+    sample, generator = sample.to(resolve_device(settings.device)), torch.Generator().manual_seed(settings.seed)
+    return stepwise(sample, start([sample], settings.gmm, generator), settings.gmm, updates, generator).to("cpu")
+
+
+def _shard_sample(share: float, zero: Tensor, seed: int, numbered: tuple[int, Shard]) -> Tensor:
     frames = read_shard(numbered[1], check=True)
     order = torch.randperm(len(frames), generator=torch.Generator().manual_seed(seed + numbered[0]))
-    return frames[order[: math.ceil(share * len(frames))]]
+    return centred([frames[order[: math.ceil(share * len(frames))]]], zero)[0]
 
 
 def _shard_statistics(mixtures: Mixtures, zero: Tensor, device: str, shard: Shard) -> Statistics:

@@ -5,9 +5,12 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from gpuspk.models.gmm import em
+from gpuspk.models.gmm.gaussian_mixture import GaussianMixture
 from gpuspk.ops.mixture import log_likelihoods, quick, statistics
 from gpuspk.ops.mixture.quick import quick_log_likelihoods, quick_moments
 from gpuspk.ops.mixture.sparse import by_column, exceeding
+from gpuspk.ops.mixture.truncated import make_shortlists, truncated_statistics
 from gpuspk.ops.onednn import has_linear_8bit
 from tests.mixture_oracle import assert_sums, joint, random_frames, random_mixtures, sums
 
@@ -109,3 +112,40 @@ def test_entries_are_those_of_nonzero(rows, columns, bound):
     assert values.flatten()[entries.places].equal(values[entries.rows, entries.columns])
     (order, starts), expected = by_column(entries, columns), expected.to_sparse_csc()
     assert entries.rows[order].equal(expected.row_indices()) and starts.equal(expected.ccol_indices()[:-1])
+
+
+@pytest.fixture
+def listing(monkeypatch):
+    for name, value in ALWAYS_SCREEN.items():
+        monkeypatch.setattr(quick, name, value)
+    monkeypatch.setattr("gpuspk.ops.mixture.truncated._TILE", 512)
+
+
+@with_screen
+@pytest.mark.parametrize("variance", [1.0, 1e-2, 1e-9])
+def test_shortlists_give_the_statistics_with_outliers_and_narrow_components_too(listing, variance):
+    mixture = random_mixtures(256, 12, spread=2)
+    mixture.variances[:3] = variance
+    frames = drawn(mixture := mixture.guarded())
+    frames[:600:3] *= 4
+    lists, expected = make_shortlists(frames, mixture), statistics(frames, mixture)
+    found = truncated_statistics(frames, mixture, lists)
+    assert 200 <= len(lists.others) < COUNT / 2
+    torch.testing.assert_close(found.counts, expected.counts, atol=0.01, rtol=0)
+    torch.testing.assert_close(found.second, expected.second, atol=5, rtol=1e-3)
+    torch.testing.assert_close(found.mean_log_likelihood, expected.mean_log_likelihood, atol=1e-4, rtol=0)
+
+
+@with_screen
+@pytest.mark.filterwarnings("ignore:EM did not converge")
+def test_a_fit_from_shortlists_ends_where_the_exact_one_does(listing, monkeypatch):
+    frames, used, real = drawn(mixture := random_mixtures(256, 12, spread=1)), [], em.truncated_statistics
+    monkeypatch.setattr(em, "STARVED", -1)  # where a component is seeded anew is a matter of chance
+    monkeypatch.setattr(em, "truncated_statistics", lambda *given: used.append(1) or real(*given))
+    trainer = GaussianMixture(
+        256, tol=0, max_iter=25, reg_covar=0.1, means_init=mixture.means, random_state=0, device="cpu"
+    )
+    found = trainer.fit(frames).score(frames)
+    assert len(used) > 10
+    monkeypatch.setattr(em, "LISTED_FRAMES", 0)
+    assert found == pytest.approx(trainer.fit(frames).score(frames), abs=1e-3)

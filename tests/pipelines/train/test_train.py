@@ -55,7 +55,7 @@ def test_shards_give_what_all_frames_in_memory_give(corpus, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["corpus", "m"]
 
 
-@pytest.mark.parametrize(("change", "passes"), [(None, 2), ("input", 7), ("seed", 7), ("damage", 7)])
+@pytest.mark.parametrize(("change", "passes"), [(None, 2), ("input", 8), ("seed", 8), ("damage", 8)])
 def test_a_stopped_run_goes_on_unless_something_changed(corpus, tmp_path, change, passes):
     with pytest.raises(KeyboardInterrupt):
         train_model([corpus], tmp_path / "m", SETTINGS, progress=stop_after(4))
@@ -90,6 +90,33 @@ def test_a_bad_file_is_named_and_leaves_nothing(corpus, tmp_path, content, messa
     with pytest.raises(UserError, match=message):
         train_model([corpus], tmp_path / "m", SETTINGS)
     assert list(tmp_path.iterdir()) == [corpus]
+
+
+def test_a_large_corpus_is_passed_over_three_times_and_fits_as_well(tmp_path):
+    random = np.random.default_rng(0)
+    centres = 1.5 * random.normal(size=(40, 4))
+    frames, held_out = (
+        centres[np.sort(random.integers(40, size=n))] + random.normal(size=(n, 4)) for n in (70_000, 9000)
+    )
+    np.save(tmp_path / "sorted.npy", frames.astype("f4"))
+
+    def trained(stepwise):
+        notes, settings = [], replace(SETTINGS, gmm=GmmSettings(24, tolerance=0, stepwise=stepwise))
+        model = train_model(tmp_path / "sorted.npy", tmp_path / "m", settings, map, lambda *_, **n: notes.extend(n))
+        return model.score(held_out), notes.count("note")
+
+    scores, passes = zip(trained(True), trained(False), strict=True)
+    assert passes == (3, 20) and scores[0] > scores[1] - 0.005
+
+
+def test_only_the_workers_need_the_device(corpus, tmp_path, monkeypatch):
+    def mapper(work, items):
+        with monkeypatch.context() as worker:
+            worker.setattr("gpuspk.pipelines.train.resolve_device", lambda _: torch.device("cpu"))
+            return [*map(work, items)]
+
+    model = train_model([corpus], tmp_path / "m", replace(SETTINGS, device="cuda:99"), mapper)
+    np.testing.assert_array_equal(model.means_, train_model([corpus], tmp_path / "here", SETTINGS).means_)
 
 
 def test_other_mistakes_are_refused(corpus, tmp_path):
