@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuspk.errors import UserError
-from gpuspk.io.paths import Found, files_under, find_files, is_audio, is_meeting
+from gpuspk.io.paths import AUDIO_SUFFIXES, Found, files_under, find_files, is_audio, is_meeting
 from gpuspk.io.sources import AS_RECORDED, Source, resolve_source
 from gpuspk.settings.channels import ChannelSettings
 
@@ -119,8 +119,10 @@ def _start(path: Path) -> bytes:
 
 def _looks_like_meeting(path: Path) -> bool:
     """Archives hold other YAML too, such as notes and saved configs."""
-    keys = rb"(?im)\b(arrays|microphones)\W?\s*:|\bchannels\W?\s*:(\s*#.*$)*\s*[-\[]\s*[^\d\s]"
-    return path.stem.lower() == "meeting" or bool(re.search(keys, _start(path)))
+    text = _start(path).decode(errors="replace").lower()
+    has_channels = re.search(r"(?m)\bchannels\W?\s*:(\s*#.*$)*\s*[-\[]\s*[^\d\s]", text)  # so has conda's
+    names_audio = has_channels and not AUDIO_SUFFIXES.isdisjoint(re.findall(r"\.\w+", text))
+    return path.stem.lower() == "meeting" or bool(names_audio or re.search(r"\b(arrays|microphones)\W?\s*:", text))
 
 
 def _describe(file: Found, channels: ChannelSettings) -> Input:

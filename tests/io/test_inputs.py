@@ -56,3 +56,11 @@ def test_shards_part_the_inputs_evenly_in_any_order(names, count):
 def test_a_shard_that_does_not_exist_is_refused(shard):
     with pytest.raises(UserError, match="from 1 to N"):
         take_shard([], shard)
+
+
+def test_a_list_of_channels_is_a_meeting_only_if_it_names_audio(tmp_path):
+    (tmp_path / "environment.yml").write_text("channels:\n  - conda-forge\ndependencies:\n  - python=3.14\n")
+    (tmp_path / "show.yml").write_text("channels:\n  - a.WAV\n")
+    passed = []
+    assert [item.path.name for item in find_inputs([tmp_path], passed=passed)] == ["show.yml"]
+    assert passed == [tmp_path / "environment.yml"]
