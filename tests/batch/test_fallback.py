@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from gpuspk.batch import executor, plan, summary, worker
+from gpuspk.batch import plan, summary, worker
 from gpuspk.batch.archive import identify_archive
 from gpuspk.cli.app import main
 from gpuspk.errors import UserError
@@ -168,13 +168,14 @@ def test_only_one_embedders_voices_are_compared(archive, monkeypatch):
 @pytest.fixture
 def on_a_worker(archive, monkeypatch):
     """Run the archive as Ray would, on a worker whose own GPUSPK_MODELS is `own`."""
+    actors = pytest.importorskip("gpuspk.batch.actors", reason="needs the extra `ray`", exc_type=ImportError)
 
     def run(own, before=lambda: None):
         def mapper(function, items):
             head, function = named_folder(), pickle.loads(pickle.dumps(function))
             before()
             monkeypatch.setenv("GPUSPK_MODELS", own)
-            return [executor._call(function, item, Path.cwd(), head, torch.get_num_threads()) for item in items]
+            return [actors.Worker(torch.get_num_threads(), Path.cwd(), head).call(function, item) for item in items]
 
         monkeypatch.setattr("gpuspk.batch.archive.executor", lambda settings: nullcontext(mapper))
         shutil.rmtree("out")

@@ -3,6 +3,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+import soundfile
 import torch
 import yaml
 from safetensors.torch import load_file
@@ -10,7 +11,6 @@ from safetensors.torch import load_file
 import gpuspk
 from gpuspk.cli.app import main
 from gpuspk.constants import RATE
-from gpuspk.io.audio import read_audio
 from gpuspk.io.meeting.simulated import VOICES
 from gpuspk.pipelines.stages import load_embedder
 
@@ -26,7 +26,8 @@ def test_the_bank_opens_whole():
     for speaker in bank.speakers:
         (clip,) = speaker.clips
         assert (clip.origin, clip.seconds) == (f"voices/{speaker.name}.wav", 5)
-        expected = read_audio(VOICES / speaker.name / "enroll.opus")[: 5 * RATE]
+        samples, _ = soundfile.read(VOICES / speaker.name / "enroll.opus", dtype="float32")  # as the release decoded it
+        expected = torch.from_numpy(samples[: 5 * RATE])
         torch.testing.assert_close(bank.audio(clip), expected, atol=1e-3, rtol=0)
     assert [len(bank.audio(clip)) for clip in bank.noise] == [RATE]
     cori, john = bank.speakers
