@@ -36,7 +36,7 @@ def as_sound(given: Any) -> Sound:
     if isinstance(given, str | PathLike):
         return Path(given)
     if _is_pair(given):
-        return tuple(given)
+        return given[0], given[1]
     raise UserError(f"Expected a path or (samples, rate), with an array or a tensor, but found {type(given).__name__}.")
 
 

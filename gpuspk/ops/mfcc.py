@@ -38,7 +38,9 @@ def _full_scale(samples: Any) -> Tensor:
     """In float32 or float64. Integers span their type's range."""
     if not isinstance(samples, Tensor):
         array = np.asarray(samples)
-        samples = torch.from_numpy(np.require(array, array.dtype.type, "CW")) if array.dtype.kind in "fiu" else None
+        samples = (
+            torch.from_numpy(np.require(array, array.dtype.type, ["C", "W"])) if array.dtype.kind in "fiu" else None
+        )
     if samples is None or not samples.ndim or samples.is_complex():
         raise UserError("Give real samples as an array or a tensor, or (samples, rate).")
     if samples.is_floating_point():

@@ -86,7 +86,7 @@ def read_utterances(script: Path) -> list[Segment]:
     for where, words in fields(listed):
         try:
             key, recording, first, last, *more = words
-            start, end, (channel,) = float(first), float(last), [*map(int, more)] or [None]
+            start, end, channel = float(first), float(last), int(" ".join(more)) if more else None
         except ValueError:
             raise UserError(f"{where}: expected UTTERANCE RECORDING START END, in seconds such as 1.25.") from None
         if not 0 <= start < (end := math.inf if end == -1 else end):

@@ -16,6 +16,7 @@ from gpuspk.settings.gmm import GmmSettings
 STARTS = ("kmeans", "k-means++", "random_from_data", "random")  # scikit-learn's names
 _STEPS = 40  # the most updates on parts of the sample; together they take about six passes over it
 _PRIOR_FRAMES = 10.0  # the weight of the pooled variance at first, so that no component closes on a few frames
+_MEMORY = 0.75  # in stepwise EM, how much the model so far counts beside a batch
 _CHEAP = 0.05  # nats per dimension on an average component's frames: a component that is worth less is moved
 
 
@@ -56,7 +57,11 @@ def stepwise(
     for update in range(updates):
         size = int(max(4096, 32 * settings.components) * 2 ** (update / updates))
         batch = frames[order[torch.arange(first, first := first + size, device=frames.device) % len(frames)]]
-        mixtures = _update(batch[None], mixtures, settings, 0.0, 0.5)
+        sums = statistics(batch[None], mixtures.guarded())
+        # Each component remembers as many frames as any other, or the light ones would close on a few and starve.
+        even = replace(mixtures, weights=torch.full_like(mixtures.weights, 1 / settings.components))
+        moved = maximize(blend(sums, even, _MEMORY * size), settings.variance_floor, settings.added_variance)
+        mixtures = replace(moved, weights=(sums.counts / size + _MEMORY * mixtures.weights) / (1 + _MEMORY))
     return mixtures
 
 
@@ -96,8 +101,6 @@ def _update(frames: Tensor, mixtures: Mixtures, settings: GmmSettings, prior_fra
     """One step of EM in which the model so far counts as `inertia` times these frames."""
     sums = blend(statistics(frames, mixtures.guarded()), mixtures, inertia * frames.shape[1])
     mixtures = maximize(sums, settings.variance_floor, settings.added_variance)
-    if not prior_frames:
-        return mixtures
     pooled = mixtures.weights.unsqueeze(-2) @ mixtures.variances
     share = prior_frames / (sums.counts.unsqueeze(-1) + prior_frames)
     return replace(mixtures, variances=mixtures.variances.lerp(pooled, share))

@@ -170,7 +170,7 @@ def _labelled(
     if not recordings[0][1]:  # samples, which take the labels of whatever one recording there is
         if len(references) != 1 or captions:
             raise UserError(f"Samples have no file id, so {labels} must be the labels of one recording.")
-        recordings = [(recordings[0][0], *references)]
+        recordings = [(recordings[0][0], next(iter(references)))]
     keys = [key for _, key in recordings]
     matched = match_references(captions, keys) | match_references(references, keys)
     for source, key in recordings:

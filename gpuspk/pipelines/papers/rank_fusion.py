@@ -64,7 +64,7 @@ def trial_states(
             yield frames[some], seated.mT
 
 
-def check_weights(weights: Sequence[float] | Tensor | None, arrays: int, source: Path) -> None:
+def check_weights(weights: Sequence[float] | Tensor | None, arrays: int, source: Path | None) -> None:
     if weights is not None and len(weights) != arrays:
         raise UserError(
             f"{source} has {arrays} arrays, but vote.weights has {len(weights)} numbers. "

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 _CHECKPOINT_SUFFIX = ".checkpoint"
 LARGE = 4  # times the start's sample: a corpus on which EM goes stepwise, with twice that as its sample
 SAMPLE_VALUES = 80 << 20  # the most numbers in that sample
-UPDATES = 4  # on batches, for each iteration that they stand in for
+UPDATES = 3  # on batches, for each iteration that they stand in for
 WHOLE_PASSES = 3  # iterations at the end that see every frame
 
 Shard = Sequence[Piece]

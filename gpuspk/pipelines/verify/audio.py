@@ -30,7 +30,7 @@ class _Place:
         if not self._script.is_file():
             return {}
         segments = {segment.key: [segment] for segment in kaldi.read_utterances(self._script)}
-        speakers = defaultdict(list)
+        speakers: dict[str, list[kaldi.Segment]] = defaultdict(list)
         for where, speaker, key in self._speakers():
             if key not in segments:
                 raise UserError(f"{where}: there is no utterance {key} for {self._script}. Add it, or remove it here.")
