@@ -52,9 +52,9 @@ def _as_heard(meeting: Meeting, timeline: Timeline, settings: Settings) -> Meeti
     """With the repairs behind `timeline`, each of which left a note; and only the array that found its people."""
     assert timeline.tracks
     if timeline.notes and settings.method != "paper":
-        scan, tracks = Scan(meeting, settings), timeline.tracks
-        if tracks.origin:
-            tracks = locate(meeting, settings) if meeting.has_positions else None
+        scan, tracks = Scan(meeting, settings), None if timeline.tracks.origin else timeline.tracks
+        if meeting.has_positions and not tracks:
+            tracks = locate(meeting, settings)
         meeting = check_geometry(meeting, tracks, scan.excerpts, scan.voiced, settings).meeting or meeting
     if not (origin := timeline.tracks.origin):
         return meeting

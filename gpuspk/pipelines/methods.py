@@ -25,7 +25,7 @@ class Method[Kind: Evidence]:
     """A costly half, a cheap half, and the kind of evidence that passes between them."""
 
     evidence: type[Kind]
-    gather: Callable[[Bank, Any, Sequence[Speaker], Settings], Kind]
+    gather: Callable[[Bank, Any, Sequence[Speaker], Settings], Evidence]  # of another kind, if it had to fall back
     decide: Callable[[Kind, Settings], Timeline]
     deciding: tuple[str, ...]  # the settings that `decide` reads, or their sections
 

@@ -37,7 +37,8 @@ class DirectionFinder:
         counts = ((votes / first.clamp_min(1e-9) - low) / (high - low)).clamp(0, 1) * (votes / CLEAR).clamp_max(1)
         mass = torch.zeros(len(self.grid)).index_add_(0, directions.flatten(), counts.flatten())
         near, grid = (-0.5 * (self._apart / SPREAD).square()).exp(), self.grid.cpu()
-        seats, free = [], 1 - 0.5 * (grid[:, 2] > STEEP)
+        seats: list[Tensor] = []
+        free = 1 - 0.5 * (grid[:, 2] > STEEP)
         least = LEAST + LEAST_SHARE * mass.sum()
         while len(seats) < MOST_SEATS and (top := (near @ mass * free).max(0)).values > least:
             seats.append(near[top.indices] * mass @ grid)

@@ -124,7 +124,7 @@ def _swing(levels: Tensor) -> float:
 
 
 def _twins(onsets: Onsets) -> list[list[int]]:
-    vectors = normalize(onsets.vectors.movedim(2, 0).flatten(1).cdouble())
+    vectors = normalize(onsets.vectors.movedim(2, 0).flatten(1).to(torch.complex128))
     return ((vectors @ vectors.mH).abs() > TWINS).triu(1).nonzero().tolist()
 
 

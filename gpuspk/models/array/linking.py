@@ -14,6 +14,7 @@ SAME_SEAT, OTHER_SEAT = 1.0, -3.0  # log-odds added to those that two voices are
 NEAR = 0.3  # `separation` at which a seat is as much the same as another
 AT_ONCE = 10.0  # log-odds against one person, if one voice only ever talks over the other
 RIVALS, VETO = 0.45, 1e3  # with a larger share of such talk, from distinct seats, two beams only sound alike by leaking
+ECHO, ECHO_SECONDS = 0.9, 8.0  # unless they have this cosine over so much of it: then one is the other, off a wall
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,11 @@ class _Seated(Pairs):
         weights = members * self.shared.diagonal()[:, None]
         seconds = weights.sum(0)
         near = (weights.T @ self.near @ weights) / seconds / seconds[:, None]
-        shared = (members.T @ self.shared @ members) / seconds.minimum(seconds[:, None]).add(1)
-        prior = OTHER_SEAT + (SAME_SEAT - OTHER_SEAT) * near - AT_ONCE * shared.clamp_max(1) * (1 - near) ** 2
+        both, gram = members.T @ self.shared @ members, members.T @ self.gram @ members
+        norms = gram.diagonal().clamp_min(1e-12).sqrt()
+        echo = (gram / norms / norms[:, None] > ECHO) & (both > ECHO_SECONDS)
+        shared = (both / seconds.minimum(seconds[:, None]).add(1)).clamp_max(1) * ~echo
+        prior = OTHER_SEAT + (SAME_SEAT - OTHER_SEAT) * near - AT_ONCE * shared * (1 - near) ** 2
         prior -= VETO * ((shared > RIVALS) & (near < 0.1))
         return super().odds(labels) + (prior + prior.T) / 2
 

@@ -32,9 +32,9 @@ class Onsets(NamedTuple):
 
 def separation(first: Tensor, second: Tensor, microphones: Tensor) -> Tensor:
     """How far apart an array hears unit vectors (a, 3) and (b, 3): (a, b). For a ring, in radians along the horizon."""
-    offsets = microphones - microphones.mean(0)
-    offsets = offsets / torch.linalg.matrix_norm(offsets, 2)
-    return torch.cdist(first @ offsets.T, second @ offsets.T, compute_mode="donot_use_mm_for_euclid_dist")
+    _, widths, axes = torch.linalg.svd(microphones - microphones.mean(0), full_matrices=False)
+    scaled = axes.T * widths / widths[0]
+    return torch.cdist(first @ scaled, second @ scaled, compute_mode="donot_use_mm_for_euclid_dist")
 
 
 def direction_grid(microphones: Tensor) -> Tensor:

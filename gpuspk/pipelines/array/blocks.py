@@ -20,11 +20,11 @@ class Part(NamedTuple):
 
     array: int
     first: int
-    count: int  # of parts in the array
+    stride: int  # the number of parts in the array
 
     @property
     def rows(self) -> slice:
-        return slice(self.first, None, self.count)
+        return slice(self.first, None, self.stride)
 
     def microphones(self, meeting: Meeting) -> Tensor:
         return meeting.arrays[self.array].microphones[self.rows]

@@ -40,10 +40,10 @@ def check_geometry(
             if tracks is None:
                 cause = f"its microphones are over {WIDEST:g} m apart, too far to find directions without `seats`"
                 verdicts[part.array] = Verdict([], microphones[:0], (cause,))
-        elif part.count == 1 and (talk := excerpt.of_talk(voiced)):
+        elif part.stride == 1 and (talk := excerpt.of_talk(voiced)):
             chunks, onsets, levels = talk
             reach = settings.spatial.seat_reach if meeting.seats else settings.spatial.track_reach
-            people = tracks and People(tracks.at((chunks + 0.5) * FRAME)[..., :2], reach)
+            people = People(tracks.at((chunks + 0.5) * FRAME)[..., :2], reach) if tracks else None
             verdicts[part.array] = judge(onsets, levels, microphones, part.channels(meeting), people)
             judged.append(verdicts[part.array].explained)
 

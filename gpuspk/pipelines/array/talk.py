@@ -14,6 +14,8 @@ from gpuspk.pipelines.array.spans import Span, Spans
 
 VOICED_REACH = 16  # of the speech detector's chunks on either side, within which a beam must sound like speech
 VOICED_ALLOWANCE = 1.0  # log-odds added to those of the detector, which may veto talk but never make it
+# People talk over one another less than in training, so even odds lie higher. The slope keeps log-odds of 2.
+FOUND_EVEN, FOUND_SLOPE = 0.6, 1.43
 PLAIN, PLAIN_REACH = 2.5, 8  # log-odds, and chunks on either side, of speech that must be somebody's
 LEAD_REACH = 25  # frames on either side, over which the likeliest seat is judged
 OVERLAPPED = 0.2  # what a frame tells of a voice while another person talks too
@@ -38,7 +40,7 @@ class Talk:
             self._voiced.append(detector.push(span.streams))
             if self._spans.found:
                 recent = torch.cat([recent[:, -2 * CONTEXT :], self._voiced[-1]], 1)
-                odds = _with_all_speech(odds, recent)
+                odds = _with_all_speech(FOUND_SLOPE * (odds - FOUND_EVEN), recent)
             self._pieces.append((self.samples // HOP + new - odds.shape[1], span.owners, odds))
             self.samples += span.samples
             yield span, odds[:, -new:]
