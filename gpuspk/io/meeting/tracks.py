@@ -11,6 +11,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from gpuspk import limits
+from gpuspk.constants import FRAME
 from gpuspk.errors import UserError
 from gpuspk.io.names import one_spelling
 from gpuspk.io.tables import read_table, write_table
@@ -79,7 +80,8 @@ class Tracks:
         if self.origin is None or not self.people:
             return [None] * len(people)
         columns = torch.tensor([self.people.index(name) if name in self.people else -1 for name in people]).long()
-        x, y = (self.at(times)[torch.arange(len(columns)), columns, :2] - torch.tensor(self.origin)).T
+        middles = [(time // FRAME + 0.5) * FRAME for time in times]  # between those, one may be between two seats
+        x, y = (self.at(middles)[torch.arange(len(columns)), columns, :2] - torch.tensor(self.origin)).T
         degrees = y.atan2(x).rad2deg().where(columns >= 0, math.nan).tolist()
         return [None if math.isnan(angle) else round(angle) % 360 for angle in degrees]
 

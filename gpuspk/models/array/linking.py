@@ -12,6 +12,7 @@ from gpuspk.ops.tiles import product
 
 SAME_SEAT, OTHER_SEAT = 1.0, -3.0  # log-odds added to those that two voices are one
 NEAR = 0.3  # `separation` at which a seat is as much the same as another
+DISTINCT = 0.2  # the nearness below which one talker is not heard at both seats: 26° round a ring
 AT_ONCE = 10.0  # log-odds against one person, if one voice only ever talks over the other
 RIVALS, VETO = 0.45, 1e3  # with a larger share of such talk, from distinct seats, two beams only sound alike by leaking
 ECHO, ECHO_SECONDS = 0.9, 8.0  # unless they have this cosine over so much of it: then one is the other, off a wall
@@ -32,7 +33,7 @@ class _Seated(Pairs):
         echo = (gram / norms / norms[:, None] > ECHO) & (both > ECHO_SECONDS)
         shared = (both / seconds.minimum(seconds[:, None]).add(1)).clamp_max(1) * ~echo
         prior = OTHER_SEAT + (SAME_SEAT - OTHER_SEAT) * near - AT_ONCE * shared * (1 - near) ** 2
-        prior -= VETO * ((shared > RIVALS) & (near < 0.1))
+        prior -= VETO * ((shared > RIVALS) & (near < DISTINCT))
         return super().odds(labels) + (prior + prior.T) / 2
 
 
