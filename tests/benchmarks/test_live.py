@@ -4,10 +4,11 @@ import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
 
+import httpx2
 import numpy as np
 import pytest
 import soxr
@@ -20,9 +21,11 @@ from gpuspk.io.audio import read_audio
 from gpuspk.io.bank import Bank
 from gpuspk.io.labels.rttm import read_rttm
 from gpuspk.pipelines.online import Listener
+from gpuspk.settings import Settings
 from tests.live.serving import served
 
 TABLE = "Live"
+DELAY, SHARE = {"pretrained": 1.2, "builtin": 1.0}, {"pretrained": 15, "builtin": 3}
 DEVICE_RATE, BLOCK = 48_000, 0.2  # as in the page's worklet
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/stat").exists(), reason="reads the server's use from /proc")
@@ -35,9 +38,14 @@ def bank(scenes, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module", params=["pretrained", "builtin"])
+def models(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def server(bank):
-    with served(bank) as server:
+def server(bank, models, pretrained_folder):
+    with served(bank, f"models={models}", GPUSPK_MODELS=str(pretrained_folder)) as server:
         yield server
 
 
@@ -93,7 +101,7 @@ def changes(turns):
         start = end
 
 
-def test_time_to_the_new_name(benchmark, figure, server, scenes):
+def test_time_to_the_new_name(benchmark, figure, models, server, scenes):
     """Audio time until the answer that brings the name, plus that answer's round trip. A miss counts as infinite."""
     delays = {"now": [], "decisions": []}
 
@@ -115,33 +123,39 @@ def test_time_to_the_new_name(benchmark, figure, server, scenes):
     benchmark.pedantic(run, rounds=1)
     count, missed = len(delays["now"]), int(np.isinf(delays["now"]).sum())
     note = f"{count} changes, {missed} never named; to the final decision: {np.median(delays['decisions']):.2f} s"
-    work = "Median time from a change of speaker to the name shown"
-    figure(work, np.median(delays["now"]), 1.0, "the paper: 1.5 s", "s", at_most=True, note=note)
+    work = f"Median time from a change of speaker to the name shown, {models}"
+    figure(work, np.median(delays["now"]), DELAY[models], "the paper: 1.5 s", "s", at_most=True, note=note)
 
 
 @pytest.mark.parametrize("seconds", [BLOCK, 0.1])
-def test_the_cost_of_one_stream(benchmark, figure, of_limit, bank, server, scenes, seconds):
+def test_the_cost_of_one_stream(benchmark, figure, of_limit, bank, models, server, scenes, seconds, pretrained):
     """In real time, where caches go cold between blocks; audio pushed as fast as it is taken costs about half."""
     audio = blocks(scenes / "single-4.wav", seconds)[round(60 / seconds) : round(80 / seconds)]
     before = cpu_seconds(server[0])
     benchmark.pedantic(in_real_time, (server[1], audio, seconds), rounds=1)
     share = 100 * (cpu_seconds(server[0]) - before) / (len(audio) * seconds)
-    work = f"One stream's share of a core, in blocks of {seconds} s{' as the page sends' * (seconds == BLOCK)}"
-    listener, heard = Listener(Bank(bank)), read_audio(scenes / "single-4.wav")[60 * RATE : 80 * RATE]
+    work = (
+        f"One stream's share of a core, {models}, in blocks of {seconds} s{' as the page sends' * (seconds == BLOCK)}"
+    )
+    listener = Listener(Bank(bank), Settings(models=models))
+    heard = read_audio(scenes / "single-4.wav")[60 * RATE : 80 * RATE]
     limit = of_limit(lambda: listener.push(heard), share / 100 * len(audio) * seconds / torch.get_num_threads())
-    figure(work, share, 3, "the paper: under 10%", "%", True, limit, "the whole server, 48 kHz in real time")
+    figure(
+        work, share, SHARE[models], "the paper: under 10%", "%", True, limit, "the whole server, 48 kHz in real time"
+    )
 
 
-def test_ten_streams_keep_up(benchmark, figure, server, scenes):
+def test_ten_streams_keep_up(benchmark, figure, models, server, scenes):
     audio, before = blocks(scenes / "single-5.wav"), cpu_seconds(server[0])
     parts = [audio[100 * index :][:60] for index in range(1, 11)]
     with ThreadPoolExecutor(len(parts)) as clients:
         lags = benchmark.pedantic(lambda: [*clients.map(in_real_time, [server[1]] * len(parts), parts)], rounds=1)
     note = f"{(cpu_seconds(server[0]) - before) / (60 * BLOCK):.0%} of a core; the target is one block"
-    work = "Ten streams at once, 99th percentile of the wait for an answer"
+    work = f"Ten streams at once, {models}, 99th percentile of the wait for an answer"
     figure(work, np.percentile(lags, 99), BLOCK, unit="s", at_most=True, note=note)
 
 
+@pytest.mark.parametrize("models", ["builtin"], indirect=True)
 def test_three_hours_leave_memory_flat(benchmark, figure, server, scenes):
     """In blocks of a second, as fast as they are taken. The scene has a stranger, whose speech the server holds."""
     audio, sizes = blocks(scenes / "stranger.wav", 1), []
@@ -156,3 +170,19 @@ def test_three_hours_leave_memory_flat(benchmark, figure, server, scenes):
     early, whole = max(sizes[: len(sizes) // 10]), max(sizes)
     work = "Growth of the server's memory from 18 minutes to three hours"
     figure(work, 100 * (whole / early - 1), 5, unit="%", at_most=True, note=f"{early:.0f} to {whole:.0f} MB")
+
+
+def test_a_rename_among_a_thousand_people(benchmark, figure, scenes, tmp_path):
+    """With ten meetings in progress, and the built-in models, whose voices are the larger."""
+    talk, crowd = read_audio(scenes / "single-1.wav"), Bank(tmp_path / "bank", create=True)
+    crowd.add_many((f"Person {k}", [(talk[(50 + k) * RATE // 5 :][:RATE], "a scene")], None) for k in range(1000))
+    audio, sizes = blocks(scenes / "single-2.wav", 1)[:20], []
+    with served(crowd.path, "models=builtin") as (process, address), ExitStack() as meetings:
+        for _ in range(10):
+            [*map(meetings.enter_context(stream(address)), audio)]
+            sizes.append(megabytes(process))
+        names, person = iter("abcde"), f"{address}api/speakers/{crowd.speakers[0].id}"
+        with httpx2.Client(trust_env=False) as client:
+            benchmark.pedantic(lambda: client.patch(person, json={"name": next(names)}).raise_for_status(), rounds=5)
+    note = f"a further meeting takes {(sizes[-1] - sizes[0]) / 9:.1f} MB"
+    figure("A rename with 1,000 enrolled", benchmark.stats["median"], 0.5, unit="s", at_most=True, note=note)

@@ -173,6 +173,19 @@ def test_an_idle_tab_follows_the_bank_and_saves_only_what_was_changed_in_it(page
     expect(button(other, "Edit John")).to_be_visible()
 
 
+def test_a_second_person_of_one_name_does_not_inherit_the_first_one_s_turns(page, server):
+    listen(page, 7)
+    pause(page)
+    clips = [(Bank(server.bank).audio(clip), clip.origin) for clip in Bank(server.bank).get("John").clips]
+    button(page, "Edit John").click()
+    button(page, "Remove").click()
+    expect(button(page, "Edit John")).to_be_hidden()
+    Bank(server.bank).add("John", [(voice("John", "enroll")[: 20 * 16_000], "another")])
+    expect(page.locator(".lanes")).to_contain_text("John (removed)")
+    expect(page.locator("#people li", has_text="John")).to_contain_text("0:00")
+    Bank(server.bank).add("John", clips)
+
+
 def test_listening_goes_on_while_an_earlier_meeting_is_looked_at(page):
     listen(page, 1)
     pause(page)

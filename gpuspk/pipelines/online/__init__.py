@@ -10,11 +10,13 @@ from torch import Tensor
 from gpuspk.constants import RATE
 from gpuspk.device import ahead
 from gpuspk.errors import UserError
+from gpuspk.io.audio import Resampler
 from gpuspk.io.bank import Bank
+from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.sources import Recording
 from gpuspk.io.timeline import Timeline, Turn
 from gpuspk.pipelines.online.gallery import Gallery
-from gpuspk.pipelines.online.history import Revision, revise
+from gpuspk.pipelines.online.history import revise
 from gpuspk.pipelines.online.stream import Decision, Stream, push_together
 from gpuspk.settings import DEFAULTS, Settings
 
@@ -22,24 +24,32 @@ PIECE = 60 * RATE  # samples that go through the networks at once, at most
 
 
 class Listener:
-    """Push 16 kHz samples, get decisions. How the audio is cut into pieces changes nothing."""
+    """Push samples, get decisions. How the audio is cut into pieces changes nothing."""
 
-    def __init__(self, bank: Bank, settings: Settings = DEFAULTS, attendees: Sequence[str] | None = None) -> None:
-        self._bank, self._gallery = bank, Gallery(bank, replace(settings, online=True), attendees)
+    def __init__(self, bank: GivenBank, settings: Settings = DEFAULTS, attendees: Sequence[str] | None = None) -> None:
+        self._bank = open_bank(bank)
+        self._gallery = Gallery(self._bank, replace(settings, online=True), attendees)
         self._stream, self._samples = Stream(self._gallery), 0
+        self._rate, self._resampler = RATE, Resampler(RATE)
         self._first: list[Turn] = []
         self._revised: list[Turn] = []
 
-    def push(self, samples: Tensor | np.ndarray) -> list[Decision]:
-        """Take one channel of float samples. Returns the decisions that are now final."""
-        samples = torch.as_tensor(samples).detach().cpu()
+    def push(self, samples: Tensor | np.ndarray | tuple[Tensor | np.ndarray, int]) -> list[Decision]:
+        """Take one channel of float samples at 16 kHz, or `(samples, rate)`. Returns the decisions that are final."""
+        given, rate = samples if isinstance(samples, tuple) else (samples, RATE)
+        samples = torch.as_tensor(given).detach().cpu()
         if samples.ndim != 1 or not samples.is_floating_point():
             raise UserError(f"Expected one channel of floats, but found {samples.dtype} {tuple(samples.shape)}.")
-        return [decision for piece in samples.float().split(PIECE) for decision in self._push(piece)]
+        if rate != self._rate:
+            if self._samples or not rate > 0:
+                raise UserError(f"The rate is {rate}, but it must be above 0, and the same in every push.")
+            self._rate, self._resampler = rate, Resampler(rate)
+        samples = self._resampler.push(samples.float().nan_to_num(0.0, 0.0, 0.0))
+        return [decision for piece in samples.split(PIECE) for decision in self._push(piece)]
 
     def flush(self) -> list[Decision]:
         """The remaining decisions, once the audio has ended."""
-        return self._push(torch.zeros(0), last=True)
+        return self._push(self._resampler.push(torch.zeros(0), last=True), last=True)
 
     @property
     def now(self) -> Decision | None:
@@ -64,13 +74,9 @@ class Listener:
 
     def _push(self, samples: Tensor, last: bool = False) -> list[Decision]:
         self._samples += len(samples)
-        ((decisions, overlap),) = push_together([self._stream], [samples], last)
-        others = {second.start: second for second in overlap}
-        for first in decisions:  # one at a time, so that the rounding does not depend on the pieces
-            talkers = (own for own in (first, others.get(first.start)) if own)
-            turns = [Turn(start, end, speaker, sure) for start, end, speaker, sure in talkers if speaker]
-            revise(self._first, Revision(first.start, turns))
-        return [*map(self._named, decisions)]
+        (decided,) = push_together([self._stream], [samples], last)
+        decided.add_to(self._first)
+        return [*map(self._named, decided.decisions)]
 
     def _named(self, decision: Decision) -> Decision:
         return decision._replace(speaker=self._gallery.names.get(decision.speaker or "", decision.speaker))

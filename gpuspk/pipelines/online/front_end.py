@@ -25,7 +25,7 @@ class Tick:
     spectrum: Array | None  # None in silence
     segment: range = range(0)
     window: Array | None = None  # the audio up to the segment's end, until `embed` has heard it
-    heard: tuple[Tensor, Array] | None = None  # the segment's embedding, and the log-odds of overlap in its ticks
+    heard: tuple[Array, Array] | None = None  # the segment's embedding, and the log-odds of overlap in its ticks
 
 
 class FrontEnd:
@@ -62,5 +62,5 @@ def embed(gallery: Gallery, ticks: Iterable[Tick]) -> None:
     waves = upload(torch.from_numpy(np.stack([window for _, window in due])), gallery.device)
     segments = [wave[-len(tick.segment) * TICK :] for wave, (tick, _) in zip(waves, due, strict=True)]
     embeddings, (overlaps,) = gallery.embedder(segments), over_windows(gallery.overlap, [waves], BATCH)
-    for (tick, _), embedding, overlap in zip(due, embeddings.cpu(), overlaps.cpu().numpy(), strict=True):
+    for (tick, _), embedding, overlap in zip(due, embeddings.cpu().numpy(), overlaps.cpu().numpy(), strict=True):
         tick.window, tick.heard = None, (embedding, overlap[-len(tick.segment) :])

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuspk.constants import RATE
 from gpuspk.io.timeline import Turn
+from gpuspk.models.diarization.online.clustering import Move
 from gpuspk.models.segmentation.vad import TICK
 from gpuspk.pipelines.online.voices import Called
 
@@ -63,15 +64,14 @@ class History:
         self._voices.extend(voices)
         self._chances.extend(chances)
 
-    def move(self, moves: Iterable[tuple[range | None, int, int]]) -> None:
-        """For each (ticks, old, new) at once: give `new` what `old` has said in these ticks, or with None in all.
-
-        With `old` as `new`, it is just reported again.
-        """
+    def move(self, moves: Iterable[Move]) -> None:
+        """Make all at once. A move from a voice to itself has its turns reported again."""
         voices, found = np.frombuffer(self._voices, np.intc), []
         for ticks, old, new in moves:
             first, end = (0, len(self)) if ticks is None else (ticks.start, ticks.stop)
-            found.append((2 * first + np.flatnonzero(voices[2 * first : 2 * end] == old), new))
+            own = voices[2 * first : 2 * end]
+            places = 2 * np.flatnonzero(own[::2] != SILENCE) if old is None else np.flatnonzero(own == old)
+            found.append((2 * first + places, new))
         for places, new in found:
             voices[places] = new
             self._unchanged = min([self._unchanged, *(places[:1] // 2).tolist()])

@@ -10,17 +10,18 @@ from torch import Tensor
 
 from gpuspk.constants import RATE, UNKNOWN
 from gpuspk.io.names import is_unknown
+from gpuspk.io.timeline import Turn
 from gpuspk.models.diarization.clustering import Clustering
-from gpuspk.models.diarization.online.clustering import NOBODY, Moves
+from gpuspk.models.diarization.online.clustering import NOBODY, Move, Moves
 from gpuspk.models.diarization.online.diarizer import OnlineDiarizer
 from gpuspk.models.segmentation.vad import TICK
 from gpuspk.pipelines.online.front_end import FrontEnd, Tick, embed
 from gpuspk.pipelines.online.gallery import Gallery
-from gpuspk.pipelines.online.history import SILENCE, History, Revision, seconds
+from gpuspk.pipelines.online.history import SILENCE, History, Revision, revise, seconds
 from gpuspk.pipelines.online.voices import Called, VoiceLabels
 
 LOOK_AHEAD = 7  # ticks; with a stride, and the tick that the speech detector needs, a second
-OVERLAP = 0.5  # the chance from which a second talker is shown
+OVERLAP, SECOND = 0.5, 0.65  # the chance from which two are taken to talk, and from which the second is shown
 
 
 class Decision(NamedTuple):
@@ -37,6 +38,14 @@ class Decided(NamedTuple):
 
     decisions: list[Decision]  # one for each tick
     overlap: list[Decision]  # one for each tick in which a second person talks
+
+    def add_to(self, turns: list[Turn]) -> None:
+        """Extend a timeline as first decided. It goes tick by tick, so that no rounding depends on the pieces."""
+        others = {second.start: second for second in self.overlap}
+        for first in self.decisions:
+            talkers = (own for own in (first, others.get(first.start)) if own)
+            new = [Turn(start, end, speaker, sure) for start, end, speaker, sure in talkers if speaker]
+            revise(turns, Revision(first.start, new))
 
 
 class _Talker(NamedTuple):
@@ -89,7 +98,7 @@ class Stream:
         """Give the turns of an `unknown-N`, past and to come, to the enrolled person of this id."""
         for voice in [voice for voice, own in self._labels.numbered.items() if own == label]:
             self._labels.given[voice], self._labels.called[voice] = person, Called(person)
-            self._history.move([(None, voice, voice)])
+            self._history.move([Move(None, voice, voice)])
 
     def voiceprints(self) -> dict[str, list[float]]:
         """Of the voices that have been given a number."""
@@ -99,7 +108,7 @@ class Stream:
 
     def _follow(self, moves: Moves) -> None:
         if moves.segments:
-            self._history.move([*((None, *pair) for pair in moves.merged.items()), *moves.segments])
+            self._history.move([*(Move(None, *pair) for pair in moves.merged.items()), *moves.segments])
             self._last = self._last._replace(voice=moves.merged.get(self._last.voice, self._last.voice))
             self._labels.merge(moves.merged)
             self._name()
@@ -107,7 +116,9 @@ class Stream:
     def _name(self) -> None:
         clustering = self._diarizer.clustering
         if clustering.ids:
-            self._history.move((None, voice, voice) for voice in self._labels.update(clustering.ids, clustering.voices))
+            self._history.move(
+                Move(None, voice, voice) for voice in self._labels.update(clustering.ids, clustering.voices)
+            )
 
     @torch.inference_mode()
     def _follow_gallery(self) -> None:
@@ -119,7 +130,7 @@ class Stream:
             if not is_unknown(label := labels.called[voice].label) and label not in people:
                 labels.called[past := next(self._diarizer.clustering.unused)] = labels.called[voice]
                 labels.given.pop(voice, None)
-                self._history.move([(None, voice, past)])
+                self._history.move([Move(None, voice, past)])
         self._name()
 
     def _settle(self, end: int, decided: Decided) -> None:
@@ -148,11 +159,14 @@ class Stream:
             for chance, voice in sorted(zip(chances, ids, strict=True), reverse=True):
                 own = totals.get(label := self._labels.called[voice].label, _Talker(voice, 0.0))
                 totals[label] = _Talker(own.voice, own.chance + chance)
+            overlap = 1 / (1 + exp(-self._diarizer.overlap(tick)))
+            if overlap > OVERLAP and len({*totals} - {UNKNOWN}) > 1:  # two at once sound like nobody
+                del totals[UNKNOWN]
             first = totals.pop(max(totals, key=lambda label: totals[label].chance))
             others, second = [talker for label, talker in totals.items() if label != UNKNOWN], _Talker()
-            if others and (overlap := 1 / (1 + exp(-self._diarizer.overlap(tick)))) > OVERLAP:
+            if others and overlap > OVERLAP:
                 voice, chance = max(others, key=lambda talker: talker.chance)
-                if (chance := overlap * chance / max(sum(talker.chance for talker in others), 1e-30)) > OVERLAP:
+                if (chance := overlap * chance / max(sum(talker.chance for talker in others), 1e-30)) > SECOND:
                     second = _Talker(voice, chance)
             found.append((first, second))
         return found

@@ -1,9 +1,12 @@
 import pytest
+import soxr
 import torch
 
 import gpuspk
 from gpuspk.constants import RATE
 from gpuspk.models.diarization.online import clustering
+from gpuspk.pipelines.enroll.voices import segment_voices
+from gpuspk.pipelines.online import gallery
 from gpuspk.settings import Settings
 from tests.talk import bank_of, conversation, saved, voice, who
 
@@ -19,7 +22,7 @@ def bank(tmp_path_factory):
 def test_names_and_strangers_as_they_come(bank, tmp_path, monkeypatch):
     monkeypatch.setattr(clustering, "WINDOW", 8)  # so that voices must be remembered
     timeline = gpuspk.identify(bank, saved(tmp_path / "x.wav", SAMPLES), Settings(online=True))
-    rows = [(start + 2 * (index in (2, 4)), end, name) for index, (start, end, name) in enumerate(ROWS)]  # newcomers
+    rows = [(start + 3 * (index in (2, 4)), end, name) for index, (start, end, name) in enumerate(ROWS)]  # newcomers
     assert who(timeline, rows) == ["Cori", "John", "unknown-1", "John", "unknown-2", "unknown-1", "Cori"]
 
 
@@ -46,6 +49,48 @@ def test_someone_enrolled_meanwhile_is_named_at_once(tmp_path):
     gpuspk.enroll_samples(bank, "Linda", voice("Linda", "enroll"), "test")
     listener.reload()
     assert {decision.speaker for decision in listener.push(samples[8 * RATE :])[10:]} - {None} == {"Linda"}
+
+
+def test_another_rate_and_a_bank_s_path_give_the_same(bank):
+    samples, listener = soxr.resample(SAMPLES[: 6 * RATE].numpy(), RATE, 44_100), gpuspk.Listener(bank.path)
+    decisions = listener.push((samples[:50_000], 44_100)) + listener.push((samples[50_000:], 44_100)) + listener.flush()
+    assert len(decisions) == 60 and [decision.speaker for decision in decisions].count("Cori") > 40
+    with pytest.raises(gpuspk.UserError, match="the same in every push"):
+        listener.push(samples)
+
+
+@pytest.mark.pretrained
+def test_a_stranger_is_unknown_from_the_start_and_then_gets_their_opening_words(bank):
+    listener = gpuspk.Listener(bank)
+    listener.push(SAMPLES)
+    revised = listener.timeline(revised=True)
+    names = ["Cori", "John", "unknown-1", "John", "unknown-2", "unknown-1", "Cori"]
+    assert who(revised, [(start, start + 1, name) for start, _, name in ROWS]) == names
+    for start, end, _ in (ROWS[2], ROWS[4]):
+        named = (turn for turn in listener.timeline().turns if not turn.speaker.startswith("unknown"))
+        assert sum(max(0, min(turn.end, end) - max(turn.start, start)) for turn in named) < 1
+
+
+@pytest.mark.pretrained
+def test_two_who_talk_at_once_both_get_turns(bank):
+    samples, _ = conversation(("Cori", 6), ("John", 14))
+    samples[14 * RATE : 21 * RATE] += voice("Cori", "talk")[10 * RATE : 17 * RATE]
+    listener = gpuspk.Listener(bank)
+    listener.push(samples)
+    turns = listener.timeline().turns
+    talkers = [{turn.speaker for turn in turns if turn.start < tick / 10 + 0.05 < turn.end} for tick in range(210)]
+    assert talkers[140:].count({"Cori", "John"}) >= 15 and sum(len(own) > 1 for own in talkers[:135]) <= 5
+
+
+def test_a_large_bank_s_shortlist_has_the_odds_of_the_whole(bank, monkeypatch):
+    whole = gallery.Gallery(bank, Settings())
+    heard = segment_voices(whole.embedder, [voice("John", "talk")[: 2 * RATE]])
+    odds, people = whole.identity(heard)
+    monkeypatch.setattr(gallery, "SHORTLIST", 1)
+    best, (person,) = whole.identity(heard)
+    assert whole.names[person] == "John" and float(best) == pytest.approx(
+        float(odds[0, people.index(person)]), abs=1e-3
+    )
 
 
 def test_integer_samples_are_refused(bank):

@@ -6,20 +6,24 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from gpuspk.models.calibration import weighted
+from gpuspk.constants import RATE
 from gpuspk.models.diarization.clustering import Clustering
-from gpuspk.models.diarization.online.discriminant import Array
+from gpuspk.models.diarization.online.discriminant import WIDTH, Array, OnlineDiscriminant, times
+from gpuspk.models.segmentation.vad import TICK
 from gpuspk.models.speaker.scoring import Voices, reliability
-from gpuspk.ops.tiles import product
 
 WINDOW = 48  # segments that are clustered
 REFRESH = 6  # segments after which they are clustered anew
 REMEMBERED = 32  # voices; beyond that, the one that has said least is forgotten
+JOIN = 3.0  # log-odds at which a segment joins a voice before they are clustered anew
+LENIENCE = 1.0  # log-odds that make up for what the spectra take from a cosine
+SEAT = 1.6  # the length of a tick's whitened spectrum, beside an embedding's 1
+OPENING = 4  # segments
 OUTLIER = 1.0  # seconds
 NOBODY = -1
 
@@ -28,63 +32,97 @@ NOBODY = -1
 class Part:
     """A segment, or all the older segments of a voice."""
 
-    embedding: Tensor  # Σ seconds · embedding
+    embedding: Array  # Σ seconds · embedding
+    spectrum: Array  # a spectrum sum
     seconds: float
     span: range  # a segment's ticks; empty for older ones
     voice: int = NOBODY  # an id, which a voice keeps from one clustering to the next
-    spectrum: Array = field(default_factory=lambda: np.zeros(1, np.float32))  # a spectrum sum
+
+
+class Move(NamedTuple):
+    """What has been given to one voice is another's."""
+
+    ticks: range | None  # None for all
+    old: int | None  # None for whoever was taken for the first talker
+    new: int
 
 
 @dataclass
 class Moves:
     """What a new segment has changed."""
 
-    segments: list[tuple[range, int, int]] = field(default_factory=list)  # the ticks, from which voice and to which
+    segments: list[Move] = field(default_factory=list)
     merged: dict[int, int] = field(default_factory=dict)  # each voice that is gone, and the one with most of its speech
 
 
 class OnlineClustering:
-    """`voices` are in the order of their `ids`."""
+    """`voices`, their `seconds` and their `spectra` are in the order of their `ids`."""
 
-    def __init__(self, clustering: Clustering, size: int) -> None:
+    def __init__(self, clustering: Clustering, size: int, discriminant: OnlineDiscriminant) -> None:
         # A newcomer begins as an outlier, so none is given to the nearest voice.
-        self._clustering = replace(clustering, calibration=replace(clustering.calibration, least=0.0))
+        self._clustering = Clustering(replace(clustering.calibration, least=0.0), clustering.threshold - LENIENCE)
         self.parts: list[Part] = []
         self.ids: list[int] = []
-        self.voices = Voices(torch.zeros(0, size), torch.zeros(0))
+        self._discriminant = discriminant
+        self._embeddings, self.spectra = np.zeros((0, size), np.float32), np.zeros((0, WIDTH + 1), np.float32)
+        self.seconds = np.zeros(0, np.float32)
         self.unused = count()  # ids
         self._added = self._older = 0  # segments; the tick before which they are added up
 
+    @property
+    def voices(self) -> Voices:
+        return Voices(torch.from_numpy(self._embeddings), torch.from_numpy(self.seconds))
+
     def odds(self, segments: Sequence[Part]) -> Array:
         """(segments, voices): the log-odds that two are one. A segment does not vouch for itself: alone, it has 0."""
-        calibration, parts = self._clustering.calibration, _stacked(segments)
-        own = torch.from_numpy(np.equal.outer([part.voice for part in segments], self.ids))
-        size, dots = parts.seconds[:, None], product(parts.sums, self.voices.sums.T)
-        seconds = (self.voices.seconds - own * size).relu()
-        squares = self.voices.sums.square().sum(1) - own * (2 * dots - size.square())
-        cosines = (dots - own * size.square()) / size / squares.clamp_min(1e-6).sqrt()
-        sure = reliability(seconds, calibration.settled) * reliability(size, calibration.settled)
-        odds = weighted(torch.stack([cosines, sure, torch.ones_like(sure)], -1), calibration.merge)
-        return ((odds - self._clustering.threshold) * (seconds > 0.01)).numpy()
+        calibration, (embeddings, spectra, size) = self._clustering.calibration, _stacked(segments)
+        parts, voices = self._vectors(embeddings, spectra), self._vectors(self._embeddings, self.spectra)
+        own = np.equal.outer([part.voice for part in segments], self.ids)
+        dots, squares = parts @ voices.T, np.vecdot(parts, parts)[:, None]
+        others = np.vecdot(voices, voices) - own * (2 * dots - squares)
+        cosines = (dots - own * squares) / np.sqrt(squares * others.clip(1e-6))
+        seconds = (self.seconds - own * size[:, None]).clip(0)
+        first, second = (reliability(torch.from_numpy(side), calibration.settled).numpy() for side in (size, seconds))
+        slope, doubt, constant = calibration.merge
+        odds = slope * cosines + doubt * first[:, None] * second + constant - self._clustering.threshold
+        return odds * (seconds > 0.01)
 
     def nearest(self, segment: Part) -> int | None:
         """The place among `voices` of the one that a new segment would join."""
         (odds,) = self.odds([segment])
-        return int(odds.argmax()) if odds.max(initial=0) > 0 else None
+        return int(odds.argmax()) if odds.max(initial=0) > JOIN else None
 
     def add(self, segment: Part, nearest: int | None) -> Moves:
         segment.voice = next(self.unused) if nearest is None else self.ids[nearest]
         self.parts.append(segment)
         self._added += 1
         moves = self._cluster() if self._added % REFRESH == 0 else Moves()
-        moves.segments.append((segment.span, NOBODY, segment.voice))
+        moves.segments += [Move(segment.span, NOBODY, segment.voice), *self._opening(segment.voice)]
         self.ids = sorted({part.voice for part in self.parts})
-        places = torch.tensor([self.ids.index(part.voice) for part in self.parts])
-        self.voices = _stacked(self.parts).grouped(places, len(self.ids))
+        embeddings, spectra, seconds = _stacked(self.parts)
+        members = np.equal.outer(self.ids, [part.voice for part in self.parts]).astype(np.float32)
+        self._embeddings, self.spectra, self.seconds = (
+            times(members, embeddings),
+            times(members, spectra),
+            members @ seconds,
+        )
         return moves
 
+    def _opening(self, voice: int) -> list[Move]:
+        """A newcomer's opening words were decided before there was a voice to give them to."""
+        own = [part for part in self.parts if part.voice == voice]
+        if not 2 <= len(own) <= OPENING or own != self.parts[-len(own) :] or not own[0].span:
+            return []
+        return [Move(part.span, None, voice) for part in own]
+
+    def _vectors(self, embeddings: Array, spectra: Array) -> Array:
+        """What is compared: the embedding, and the fine spectrum, which tells similar voices apart by their seats."""
+        return np.concatenate([embeddings, SEAT * TICK / RATE * self._discriminant.whitened(spectra)], 1)
+
     def _cluster(self) -> Moves:
-        owners = self._clustering(_stacked(self.parts)).tolist()
+        embeddings, spectra, seconds = _stacked(self.parts)
+        parts = Voices(torch.from_numpy(self._vectors(embeddings, spectra)), torch.from_numpy(seconds))
+        owners = self._without_strays(self._clustering(parts).tolist())
         held: Counter[tuple[int, int]] = Counter()
         for owner, part in zip(owners, self.parts, strict=True):
             held[owner, part.voice] += round(100 * part.seconds)
@@ -98,10 +136,17 @@ class OnlineClustering:
         moves = Moves([], {old: ids[owner] for old, owner in heirs.items() if old not in ids.values()})
         for owner, part in zip(owners, self.parts, strict=True):
             if part.voice != ids[owner]:
-                moves.segments.append((part.span or range(self._older), part.voice, ids[owner]))
+                moves.segments.append(Move(part.span or range(self._older), part.voice, ids[owner]))
                 part.voice = ids[owner]
         self._fold()
         return moves
+
+    def _without_strays(self, owners: list[int]) -> list[int]:
+        """One odd segment does not leave its voice, unless it is the newest, which may be a newcomer's."""
+        sizes, pairs = Counter(owners), [*zip(owners, self.parts, strict=True)]
+        homes = {part.voice: owner for owner, part in sorted(pairs, key=lambda pair: sizes[pair[0]])}
+        kept = [homes[part.voice] if sizes[owner] == 1 and part.span else owner for owner, part in pairs]
+        return kept[:-1] + owners[-1:]
 
     def _fold(self) -> None:
         """Add up the segments that leave the window. An outlier that nothing has joined by then is forgotten."""
@@ -118,5 +163,7 @@ class OnlineClustering:
         self.parts = sorted(kept, key=lambda part: -part.seconds)[:REMEMBERED] + recent
 
 
-def _stacked(parts: Sequence[Part]) -> Voices:
-    return Voices(torch.stack([part.embedding for part in parts]), torch.tensor([part.seconds for part in parts]))
+def _stacked(parts: Sequence[Part]) -> list[Array]:
+    """Their embeddings, spectra and seconds."""
+    columns = zip(*((part.embedding, part.spectrum, part.seconds) for part in parts), strict=True)
+    return [np.array(column, np.float32) for column in columns]

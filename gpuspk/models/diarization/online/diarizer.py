@@ -8,34 +8,36 @@ from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
-from torch import Tensor
 
 from gpuspk.constants import RATE
 from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.diarization.online.clustering import Moves, OnlineClustering, Part
-from gpuspk.models.diarization.online.discriminant import WIDTH, Array, OnlineDiscriminant
+from gpuspk.models.diarization.online.discriminant import WIDTH, Array, OnlineDiscriminant, spectrum_sum
 from gpuspk.models.segmentation.vad import TICK
 
 CONTEXT = 20  # ticks that bear on a decision
 NEAR, FAR = 1.5, 6.0  # ticks over which evidence fades by 1/e; one of silence counts double
 SUREST_TICK, SUREST_SEGMENT = 4.0, 8.0  # log-odds beyond which either says no more
 YOUNG = 5.0  # seconds of speech at which a voice is half as likely to talk as a familiar one
+ALIKE = 0.7  # the share of the best spectrum's score that a newcomer gets
 ALONE = -4.0  # log-odds of overlap where nothing is known
-MEMBER = 2.0  # log-odds that a segment adds for the voice that it has joined
-WEIGHTS = np.array([1.35, 0.23, 0.11, 0.09, 0.41, 1.4], np.float32)  # of `terms`, as tools/online.py fits them
+MEMBER = 4.0  # log-odds that a segment adds for the voice that it has joined
+WEIGHTS = np.array([1.5, 0.12, 0.1, 1.0, 1.5], np.float32)  # of `terms`
 
 
 class OnlineDiarizer:
     """Ticks are counted from the start of the stream. Only the last `CONTEXT` can be asked about."""
 
     def __init__(self, clustering: Clustering, size: int) -> None:
-        self.clustering, self._discriminant = OnlineClustering(clustering, size), OnlineDiscriminant()
+        self._discriminant = OnlineDiscriminant()
+        self.clustering = OnlineClustering(clustering, size, self._discriminant)
         self.ticks = 0
         self._spectra = np.zeros((CONTEXT, WIDTH), np.float32)  # these three go round: tick t is at t % CONTEXT
         self._speech, self._overlap = np.zeros(CONTEXT, bool), np.full(CONTEXT, ALONE, np.float32)
         self._evidence = np.zeros((2, CONTEXT, 0), np.float32)  # for each voice, of the spectra and of the segments
         self._recent: deque[Part] = deque(maxlen=3)
         self._familiarity = np.zeros(0, np.float32)
+        self._is_newcomer = False  # whether the last voice has just been begun, by a segment that is like no other
 
     def hear(self, spectrum: Array | None) -> None:
         """Take the next tick's log spectrum, or None for silence."""
@@ -47,22 +49,21 @@ class OnlineDiarizer:
             self._evidence[0, at] = self._scores(spectrum)
         self.ticks += 1
 
-    def add(self, span: range, embedding: Tensor, overlap: Array) -> Moves:
+    def add(self, span: range, embedding: Array, overlap: Array) -> Moves:
         """Take a segment that has just ended, and the log-odds of overlap in its ticks. Mostly two talkers, and it
         joins no voice."""
         places, seconds = np.array(span) % CONTEXT, len(span) * TICK / RATE
         self._overlap[places] = overlap
         self._overlap[np.arange(span.stop, self.ticks) % CONTEXT] = overlap[-1]
-        self._recent.append(part := Part(embedding * seconds, seconds, span))
+        spectra = self._spectra[places[self._speech[places]]]
+        self._recent.append(part := Part(embedding * seconds, spectrum_sum(spectra), seconds, span))
         moves, clustering = Moves(), self.clustering
         if np.tanh(overlap / 2).mean() < 0:
-            nearest = clustering.nearest(part)
-            part.spectrum = self._discriminant.learn(self._spectra[places[self._speech[places]]], nearest)
+            self._discriminant.learn(spectra, nearest := clustering.nearest(part))
             moves = clustering.add(part, nearest)
-            sums = np.zeros((len(clustering.ids), WIDTH + 1), np.float32)
-            for earlier in clustering.parts[:-1]:  # the newest is still to be decided, and must not vouch for itself
-                sums[clustering.ids.index(earlier.voice)] += earlier.spectrum
-            self._discriminant.fit(sums)
+            self._is_newcomer = part.voice == clustering.ids[-1] and not clustering.odds([part]).max() > 0
+            # The newest is still to be decided, and must not vouch for itself.
+            self._discriminant.fit(clustering.spectra - np.outer(np.equal(clustering.ids, part.voice), part.spectrum))
         self._weigh()
         return moves
 
@@ -81,7 +82,7 @@ class OnlineDiarizer:
         return (odds / odds.sum(1, keepdims=True)).tolist()
 
     def terms(self, ticks: Sequence[int]) -> Array:
-        """(ticks, voices, 6): spectra at a tick and before; segments before and after; the voice's familiarity; 1."""
+        """(ticks, voices, 5): spectra at a tick; segments before and after; the voice's familiarity; 1."""
         order = np.arange(self.ticks, self.ticks + CONTEXT) % CONTEXT
         clock = np.empty(CONTEXT, np.float32)
         clock[order] = (2 - self._speech[order]).cumsum()
@@ -89,17 +90,21 @@ class OnlineDiarizer:
         near, far = np.exp(abs(later) / -NEAR), np.exp(abs(later) / -FAR)
         before, (spectra, segments) = far * (later < 0), self._evidence
         terms = np.ones((len(ticks), len(self._familiarity), len(WEIGHTS)), np.float32)
-        for column, term in enumerate([near @ spectra, before @ spectra, before @ segments, (far - before) @ segments]):
+        for column, term in enumerate([near @ spectra, before @ segments, (far - before) @ segments]):
             terms[..., column] = term
         terms[..., -2] = self._familiarity
         return terms
 
     def _scores(self, spectra: Array) -> Array:
-        return SUREST_TICK * np.tanh(self._discriminant.scores(spectra) / SUREST_TICK)
+        """A newcomer has no spectrum yet. It may well be like that of whichever voice fits best."""
+        scores = SUREST_TICK * np.tanh(self._discriminant.scores(spectra) / SUREST_TICK)
+        if self._is_newcomer:
+            scores[..., -1] = ALIKE * scores.max(-1)
+        return scores
 
     def _weigh(self) -> None:
         """All the evidence anew, for the voices as they are now."""
-        ids, seconds = self.clustering.ids, self.clustering.voices.seconds.numpy()
+        ids, seconds = self.clustering.ids, self.clustering.seconds
         self._evidence = np.zeros((2, CONTEXT, len(ids)), np.float32)
         self._evidence[0] = self._scores(self._spectra)
         for part, odds in zip(self._recent, self.clustering.odds(self._recent), strict=True):

@@ -9,16 +9,23 @@ from numpy.typing import NDArray
 
 from gpuspk.models.diarization.discriminant import BINS, SHRINKAGE, SIZE
 from gpuspk.models.segmentation.vad import TICK
+from gpuspk.ops.tiles import product
 
 Array = NDArray[np.float32]
 
 WIDTH = BINS.stop - BINS.start
 MARGIN = (SIZE - TICK) // 2  # samples on each side of a tick that its spectrum hears
+LENGTH = (0.4 * WIDTH) ** 0.5  # about that of a new spectrum, whitened with shrinkage
 TRUST = 15.0  # ticks at which a voice's own speech counts as much as the meeting's mean
 NOISE = 1.2  # the squared length that chance gives the mean of n ticks, times n
 REFIT = 160  # ticks after which the whitening is renewed, or sooner while there are fewer
 MEMORY = 0.99  # per segment, of how well the scores have told the voices apart
 _WINDOW = np.hanning(SIZE).astype(np.float32)
+
+
+def times(left: Array, right: Array) -> Array:
+    """left @ right by torch, whose threads can be set. Those of NumPy would spin between one block and the next."""
+    return product(torch.from_numpy(left), torch.from_numpy(right)).numpy()
 
 
 def log_spectrum(samples: Array) -> Array:
@@ -28,13 +35,16 @@ def log_spectrum(samples: Array) -> Array:
     return logs - logs.mean()
 
 
+def spectrum_sum(spectra: Array) -> Array:
+    return np.append(spectra.sum(0), np.float32(len(spectra)))
+
+
 class OnlineDiscriminant:
     def __init__(self) -> None:
         self._moments = torch.zeros(WIDTH + 1, WIDTH + 1)  # Σ x xᵀ, of spectra about the first mean with a 1 appended
         self._origin = self._mean = np.zeros(WIDTH, np.float32)
         self._whitening = np.zeros((WIDTH, WIDTH), np.float32)
         self._ticks = self._due = 0
-        self._length = 1.0  # of a whitened spectrum
         self._weights, self._offsets = np.zeros((WIDTH, 0), np.float32), np.zeros(0, np.float32)
         self._margins = np.zeros(3)  # their fading count, sum and sum of squares
 
@@ -44,8 +54,8 @@ class OnlineDiscriminant:
         mean = total / (count + 20)
         return self._unscaled(spectra) * np.float32(2 * max(mean, 0) / (squares / (count + 20) - mean**2 + 1e-5))
 
-    def learn(self, spectra: Array, voice: int | None) -> Array:
-        """Take the ticks of a segment that has been found to be of `voice`, and return their spectrum sum.
+    def learn(self, spectra: Array, voice: int | None) -> None:
+        """Take the ticks of a segment that has been found to be of `voice`.
 
         The scale of the scores follows how well they would have told so. Where people move about, they are not heard.
         """
@@ -62,15 +72,18 @@ class OnlineDiscriminant:
         if self._ticks >= self._due:
             self._due = self._ticks + min(self._ticks, REFIT)
             self._whiten()
-        return np.append(spectra.sum(0), np.float32(len(spectra)))
+
+    def whitened(self, sums: Array) -> Array:
+        """Spectrum sums (n, WIDTH + 1) to the sums (n, WIDTH) of whitened spectra, each about 1 long."""
+        return times(sums[:, :-1] - sums[:, -1:] * self._mean, self._whitening)
 
     def fit(self, sums: Array) -> None:
         """Score the voices of these spectrum sums (voices, WIDTH + 1) from now on."""
         counts = sums[:, -1]
-        means = (sums[:, :-1] - counts[:, None] * self._mean) / counts[:, None].clip(1) @ self._whitening / self._length
+        means = self.whitened(sums) / counts[:, None].clip(1)
         shares = counts / (counts + TRUST)
         lengths = ((means**2).sum(1) - NOISE / counts.clip(1)).clip(1e-6)
-        self._weights = self._whitening @ (means.T * shares) / self._length
+        self._weights = times(self._whitening, means.T * shares)
         self._offsets = shares * lengths / 2
 
     def _unscaled(self, spectra: Array) -> Array:
@@ -81,5 +94,4 @@ class OnlineDiscriminant:
         covariance = self._moments[:-1, :-1] / self._ticks - mean.outer(mean)
         shrunk = covariance + torch.eye(WIDTH) * (SHRINKAGE * covariance.diagonal().mean() + 1e-6)
         whitening = torch.linalg.solve_triangular(torch.linalg.cholesky_ex(shrunk).L.T, torch.eye(WIDTH), upper=True)
-        self._mean, self._whitening = self._origin + mean.numpy(), whitening.numpy()
-        self._length = (WIDTH - float(whitening.square().sum() * (shrunk - covariance)[0, 0])) ** 0.5 + 1e-6
+        self._mean, self._whitening = self._origin + mean.numpy(), whitening.numpy() / LENGTH
