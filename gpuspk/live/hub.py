@@ -114,7 +114,7 @@ class Hub:
         return {
             "bank": self.follow_bank(),
             "meetings": [folder.is_dir() and folder.stat().st_mtime, sorted(self.meetings.held)],
-            "meeting": meeting and [vars(meeting.facts).copy(), self.reports.status(meeting.name)],
+            "meeting": meeting and [repr(meeting.facts), self.reports.status(meeting.name)],
         }
 
     def edit(self, key: str, name: str | None, photo: bytes | None) -> None:

@@ -53,7 +53,9 @@ class Reports:
 
     def _run(self, live: Timeline, named: Sequence[str]) -> str | None:
         command = [sys.executable, "-P", "-m", "gpuspk.live.offline"]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as self._process:
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        ) as self._process:
             said = self._process.communicate(pickle.dumps((self._bank, self.out, self._settings, live, named)))[0]
         if self._process.returncode:
             return said.decode(errors="replace") or f"It stopped with the status {self._process.returncode}."

@@ -32,6 +32,7 @@ def held(client, talk, keep=False):
     return meeting
 
 
+@pytest.mark.pretrained
 def test_a_meeting_that_made_way_for_newer_ones_is_listed_downloaded_continued_and_deleted(start, tmp_path):
     client = start(streams=1, meetings=1)
     meeting = held(client, conversation(("Cori", 3), ("Linda", 6)))
@@ -101,6 +102,7 @@ def test_naming_goes_on_while_nothing_can_be_stored_and_the_timeline_catches_up(
     assert share(turns(start(), meeting), "Cori", 0, 4) > 0.8
 
 
+@pytest.mark.pretrained
 @pytest.mark.parametrize("other", ["Linda", "Cori"])
 def test_a_namesake_does_not_inherit_the_turns_of_someone_removed(client, start, bank, other):
     """Not even with the same voice: the user has said that the first is gone."""
@@ -121,6 +123,7 @@ def test_a_namesake_does_not_inherit_the_turns_of_someone_removed(client, start,
     assert turns(start(), meeting) == found
 
 
+@pytest.mark.pretrained
 def test_the_revisions_add_up_to_the_timeline_and_every_audio_message_gets_one_reply(client):
     ticks, first = {}, []
     with client.websocket_connect(LISTEN) as socket:

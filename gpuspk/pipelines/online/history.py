@@ -14,7 +14,7 @@ from gpuspk.models.diarization.online.clustering import Move
 from gpuspk.models.segmentation.vad import TICK
 from gpuspk.pipelines.online.voices import Called
 
-SILENCE = -2  # in place of a voice's id
+SILENCE = -2  # in place of a voice's id; ids below it are of turns that no newcomer may take
 TOUCHING = 1e-3  # seconds
 
 
@@ -70,7 +70,7 @@ class History:
         for ticks, old, new in moves:
             first, end = (0, len(self)) if ticks is None else (ticks.start, ticks.stop)
             own = voices[2 * first : 2 * end]
-            places = 2 * np.flatnonzero(own[::2] != SILENCE) if old is None else np.flatnonzero(own == old)
+            places = 2 * np.flatnonzero(own[::2] > SILENCE) if old is None else np.flatnonzero(own == old)
             found.append((2 * first + places, new))
         for places, new in found:
             voices[places] = new

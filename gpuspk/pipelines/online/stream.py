@@ -128,7 +128,7 @@ class Stream:
         self._version, labels, people = self.gallery.version, self._labels, {*self.gallery.ids}
         for voice in self._diarizer.clustering.ids:
             if not is_unknown(label := labels.called[voice].label) and label not in people:
-                labels.called[past := next(self._diarizer.clustering.unused)] = labels.called[voice]
+                labels.called[past := SILENCE - 1 - len(labels.called)] = labels.called[voice]
                 labels.given.pop(voice, None)
                 self._history.move([Move(None, voice, past)])
         self._name()
@@ -146,7 +146,7 @@ class Stream:
                 self._silent += 1
                 if any(map(is_speech, range(tick, min(tick + self._pause - self._silent + 2, self._diarizer.ticks)))):
                     first = self._last
-            self._history.append(*zip(first, second, strict=True))
+            self._history.append((first.voice, second.voice), (first.chance, second.chance))
             decided.decisions.append(self._decision(tick, first))
             if second.voice != SILENCE:
                 decided.overlap.append(self._decision(tick, second))

@@ -84,7 +84,7 @@ def test_two_who_talk_at_once_both_get_turns(bank):
 
 def test_a_large_bank_s_shortlist_has_the_odds_of_the_whole(bank, monkeypatch):
     whole = gallery.Gallery(bank, Settings())
-    heard = segment_voices(whole.embedder, [voice("John", "talk")[: 2 * RATE]])
+    heard = segment_voices(whole.embedder, [voice("John", "talk")[: 2 * RATE].to(whole.device)])
     odds, people = whole.identity(heard)
     monkeypatch.setattr(gallery, "SHORTLIST", 1)
     best, (person,) = whole.identity(heard)

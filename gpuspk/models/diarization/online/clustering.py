@@ -65,8 +65,8 @@ class OnlineClustering:
         self.ids: list[int] = []
         self._discriminant = discriminant
         self._embeddings, self.spectra = np.zeros((0, size), np.float32), np.zeros((0, WIDTH + 1), np.float32)
-        self.seconds = np.zeros(0, np.float32)
-        self.unused = count()  # ids
+        self._compared, self.seconds = np.zeros((0, size + WIDTH), np.float32), np.zeros(0, np.float32)
+        self._unused = count()  # ids
         self._added = self._older = 0  # segments; the tick before which they are added up
 
     @property
@@ -76,7 +76,7 @@ class OnlineClustering:
     def odds(self, segments: Sequence[Part]) -> Array:
         """(segments, voices): the log-odds that two are one. A segment does not vouch for itself: alone, it has 0."""
         calibration, (embeddings, spectra, size) = self._clustering.calibration, _stacked(segments)
-        parts, voices = self._vectors(embeddings, spectra), self._vectors(self._embeddings, self.spectra)
+        parts, voices = self._vectors(embeddings, spectra), self._compared
         own = np.equal.outer([part.voice for part in segments], self.ids)
         dots, squares = parts @ voices.T, np.vecdot(parts, parts)[:, None]
         others = np.vecdot(voices, voices) - own * (2 * dots - squares)
@@ -93,7 +93,7 @@ class OnlineClustering:
         return int(odds.argmax()) if odds.max(initial=0) > JOIN else None
 
     def add(self, segment: Part, nearest: int | None) -> Moves:
-        segment.voice = next(self.unused) if nearest is None else self.ids[nearest]
+        segment.voice = next(self._unused) if nearest is None else self.ids[nearest]
         self.parts.append(segment)
         self._added += 1
         moves = self._cluster() if self._added % REFRESH == 0 else Moves()
@@ -101,11 +101,8 @@ class OnlineClustering:
         self.ids = sorted({part.voice for part in self.parts})
         embeddings, spectra, seconds = _stacked(self.parts)
         members = np.equal.outer(self.ids, [part.voice for part in self.parts]).astype(np.float32)
-        self._embeddings, self.spectra, self.seconds = (
-            times(members, embeddings),
-            times(members, spectra),
-            members @ seconds,
-        )
+        self._embeddings, self.spectra = times(members, embeddings), times(members, spectra)
+        self._compared, self.seconds = self._vectors(self._embeddings, self.spectra), members @ seconds
         return moves
 
     def _opening(self, voice: int) -> list[Move]:
@@ -132,7 +129,7 @@ class OnlineClustering:
             heirs.setdefault(old, owner)
             if owner not in ids and old not in ids.values():
                 ids[owner] = old
-        ids |= {owner: next(self.unused) for owner in sorted({*owners} - {*ids})}
+        ids |= {owner: next(self._unused) for owner in sorted({*owners} - {*ids})}
         moves = Moves([], {old: ids[owner] for old, owner in heirs.items() if old not in ids.values()})
         for owner, part in zip(owners, self.parts, strict=True):
             if part.voice != ids[owner]:

@@ -1,7 +1,7 @@
 """Which of the voices heard so far talks in each of the last ticks.
 
 A tick's fine spectrum tells at once, if the voice has been heard before. The embedding of its segment comes up to a
-second later, and also tells a newcomer. A conditional logit weighs what both say at, before and after a tick.
+second later, and also tells a newcomer. A softmax weighs what both say at, before and after a tick.
 """
 
 from collections import deque
@@ -50,8 +50,10 @@ class OnlineDiarizer:
         self.ticks += 1
 
     def add(self, span: range, embedding: Array, overlap: Array) -> Moves:
-        """Take a segment that has just ended, and the log-odds of overlap in its ticks. Mostly two talkers, and it
-        joins no voice."""
+        """Take a segment that has just ended, and the log-odds of overlap in its ticks.
+
+        One in which mostly two people talk is evidence, but joins no voice.
+        """
         places, seconds = np.array(span) % CONTEXT, len(span) * TICK / RATE
         self._overlap[places] = overlap
         self._overlap[np.arange(span.stop, self.ticks) % CONTEXT] = overlap[-1]
@@ -61,10 +63,12 @@ class OnlineDiarizer:
         if np.tanh(overlap / 2).mean() < 0:
             self._discriminant.learn(spectra, nearest := clustering.nearest(part))
             moves = clustering.add(part, nearest)
-            self._is_newcomer = part.voice == clustering.ids[-1] and not clustering.odds([part]).max() > 0
             # The newest is still to be decided, and must not vouch for itself.
             self._discriminant.fit(clustering.spectra - np.outer(np.equal(clustering.ids, part.voice), part.spectrum))
-        self._weigh()
+        odds = clustering.odds(self._recent)
+        if moves.segments:
+            self._is_newcomer = part.voice == clustering.ids[-1] and not odds[-1].max() > 0
+        self._weigh(odds)
         return moves
 
     def is_speech(self, tick: int) -> bool:
@@ -102,12 +106,12 @@ class OnlineDiarizer:
             scores[..., -1] = ALIKE * scores.max(-1)
         return scores
 
-    def _weigh(self) -> None:
+    def _weigh(self, recent_odds: Array) -> None:
         """All the evidence anew, for the voices as they are now."""
         ids, seconds = self.clustering.ids, self.clustering.seconds
         self._evidence = np.zeros((2, CONTEXT, len(ids)), np.float32)
         self._evidence[0] = self._scores(self._spectra)
-        for part, odds in zip(self._recent, self.clustering.odds(self._recent), strict=True):
+        for part, odds in zip(self._recent, recent_odds, strict=True):
             places = np.arange(max(part.span.start, self.ticks - CONTEXT), part.span.stop) % CONTEXT
             self._evidence[1, places] = SUREST_SEGMENT * np.tanh(odds / SUREST_SEGMENT)
             self._evidence[1, places] += MEMBER * np.equal(ids, part.voice)

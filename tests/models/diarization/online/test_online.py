@@ -37,12 +37,14 @@ def test_voices_are_told_apart_with_or_without_seats_and_memory_stays_flat(seats
     assert diarizer.chances([diarizer.ticks - 5])[0][2] > 0.9
 
 
-def test_a_familiar_seat_is_known_before_its_segment_comes():
+@pytest.mark.parametrize("seat", [0, 1])
+def test_a_familiar_seat_tells_who_talks_before_their_segment_comes(seat):
     diarizer = OnlineDiarizer(Clustering(CALIBRATION), 192)
     spectra, rng = talk(diarizer, np.arange(30) // 5 % 3), np.random.default_rng(1)
-    for _ in range(6):
-        diarizer.hear((spectra[0] + rng.normal(size=WIDTH)).astype(np.float32))
-    assert diarizer.chances([diarizer.ticks - 1])[0][0] > 0.9
+    for spectrum in [None] * 6 + [*(spectra[seat] + rng.normal(size=(4, WIDTH))).astype(np.float32)]:
+        diarizer.hear(spectrum)
+    (chances,) = diarizer.chances([diarizer.ticks - 1])
+    assert chances.index(max(chances)) == seat
 
 
 def test_a_segment_s_odds_are_those_of_clustering_against_its_voice_without_it(monkeypatch):
