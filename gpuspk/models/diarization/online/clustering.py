@@ -21,7 +21,7 @@ WINDOW = 48  # segments that are clustered
 REFRESH = 6  # segments after which they are clustered anew
 REMEMBERED = 32  # voices; beyond that, the one that has said least is forgotten
 JOIN = 3.0  # log-odds at which a segment joins a voice before they are clustered anew
-LENIENCE = 1.0  # log-odds that make up for what the spectra take from a cosine
+DILUTION = 0.037  # what the noise of the spectra takes from a cosine
 SEAT = 1.6  # the length of a tick's whitened spectrum, beside an embedding's 1
 OPENING = 4  # segments
 OUTLIER = 1.0  # seconds
@@ -59,8 +59,9 @@ class OnlineClustering:
     """`voices`, their `seconds` and their `spectra` are in the order of their `ids`."""
 
     def __init__(self, clustering: Clustering, size: int, discriminant: OnlineDiscriminant) -> None:
+        threshold = clustering.threshold - DILUTION * clustering.calibration.merge[0]
         # A newcomer begins as an outlier, so none is given to the nearest voice.
-        self._clustering = Clustering(replace(clustering.calibration, least=0.0), clustering.threshold - LENIENCE)
+        self._clustering = Clustering(replace(clustering.calibration, least=0.0), threshold)
         self.parts: list[Part] = []
         self.ids: list[int] = []
         self._discriminant = discriminant

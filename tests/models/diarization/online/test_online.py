@@ -49,7 +49,8 @@ def test_a_familiar_seat_tells_who_talks_before_their_segment_comes(seat):
 
 def test_a_segment_s_odds_are_those_of_clustering_against_its_voice_without_it(monkeypatch):
     monkeypatch.setattr(clustering, "SEAT", 0.0)
-    diarizer = OnlineDiarizer(Clustering(CALIBRATION, clustering.LENIENCE), 192)
+    monkeypatch.setattr(clustering, "DILUTION", 0.0)
+    diarizer = OnlineDiarizer(Clustering(CALIBRATION), 192)
     talk(diarizer, [0, 0, 1, 1, 0])
     *others, last = diarizer.clustering.parts
     groups = [[last], *([part for part in others if part.voice == voice] for voice in diarizer.clustering.ids)]
