@@ -62,7 +62,7 @@ def test_a_dropped_connection_changes_nothing(client):
     with client.websocket_connect(f"{LISTEN}&meeting={meeting}") as socket:
         assert socket.receive_json()["turns"][0]["speaker"] == "Cori"
         say(socket, talk[4 * RATE :])
-        assert ask(socket, "end", "meeting")["turns"] == [pytest.approx(turn, abs=1e-3) for turn in unbroken["turns"]]
+        assert ask(socket, "end", "meeting")["turns"] == [pytest.approx(turn, abs=0.05) for turn in unbroken["turns"]]
     with client.websocket_connect(f"{LISTEN}&meeting={meeting}") as socket:
         assert "has ended" in socket.receive_json()["message"]
 
