@@ -11,6 +11,7 @@ from gpuspk.models.speaker.scoring import Voices
 from gpuspk.ops.tiles import product
 
 SAME_SEAT, OTHER_SEAT = 1.0, -3.0  # log-odds added to those that two voices are one
+SURE = 2.0  # log-odds
 NEAR = 0.3  # `separation` at which a seat is as much the same as another
 DISTINCT = 0.2  # the nearness below which one talker is not heard at both seats: 26° round a ring
 AT_ONCE = 10.0  # log-odds against one person, if one voice only ever talks over the other
@@ -37,6 +38,16 @@ class _Seated(Pairs):
         return super().odds(labels) + (prior + prior.T) / 2
 
 
+def is_one_voice(clustering: Clustering, parts: Voices) -> bool:
+    """Whether they all merge, with `SURE` to spare."""
+    pairs = Pairs(*_gram(parts), clustering.calibration)
+    return not pairs.merged(torch.arange(len(parts.seconds)), clustering.threshold + SURE).any()
+
+
+def _gram(parts: Voices) -> tuple[Tensor, Tensor]:
+    return product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double()
+
+
 def link_voices(clustering: Clustering, parts: Voices, apart: Tensor, shared: Tensor) -> Tensor:
     """The person (parts) of each, from 0 and on the CPU.
 
@@ -44,7 +55,7 @@ def link_voices(clustering: Clustering, parts: Voices, apart: Tensor, shared: Te
         apart: (parts, parts), the `separation` of their directions.
         shared: (parts, parts), the seconds in which both talk.
     """
-    gram, seconds = product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double()
+    gram, seconds = _gram(parts)
     pairs = _Seated(gram, seconds, clustering.calibration, 0.5 ** (apart.double() / NEAR) ** 2, shared.double())
     threshold, alone = clustering.threshold, torch.arange(len(gram))
     while (labels := pairs.merged(alone, threshold)).max() + 1 < min(clustering.fewest, len(gram)):

@@ -11,7 +11,7 @@ from torch.nn.functional import max_pool1d, pad
 
 from gpuspk.constants import FRAME, RATE
 from gpuspk.io.meeting.tracks import Tracks
-from gpuspk.models.array.linking import link_voices
+from gpuspk.models.array.linking import is_one_voice, link_voices
 from gpuspk.models.diarization.diarizer import Diarizer
 from gpuspk.models.segmentation.segmenter import STEP
 from gpuspk.models.speaker.pool import Pool
@@ -26,6 +26,7 @@ from gpuspk.settings.spatial import ActivityDecision
 
 MARGIN = 8  # frames of silence that are kept round a turn, so that the diarizer hears where it ends
 LITTLE = 4.0  # seconds; a seat with less solo talk in a piece holds one voice, which is heard in overlap too
+SAMPLE, AMPLE = 3 * RATE // 2, 20.0  # samples embedded at once; seconds of talk from which every other stretch will do
 
 
 class _Heard(NamedTuple):
@@ -74,16 +75,14 @@ class SeatedVoices:
         heard = {seat: _Heard(*map(torch.cat, zip(*own, strict=True))) for seat, own in sorted(self._heard.items())}
         self._heard.clear()
         start, end = self._edges[self._piece : self._piece + 2]
-        ample = [seat for seat, own in heard.items() if (own.weights * own.alone).sum() * HOP > LITTLE * RATE]
-        waves = [heard[seat].samples[heard[seat].alone].flatten() for seat in ample]
-        found = dict(zip(ample, self._diarizer(waves, [False] * len(waves)) if waves else (), strict=True))
+        single = {seat: self._one_voice(own) for seat, own in heard.items()}
+        several = [seat for seat, voice in single.items() if voice is None]
+        waves = [heard[seat].samples[heard[seat].alone].flatten() for seat in several]
+        found = dict(zip(several, self._diarizer(waves, [False] * len(waves)) if waves else (), strict=True))
         for seat, own in heard.items():
             if seat not in found or not found[seat].voices.seconds.any():
-                pool = Pool(self._diarizer.embedder, 1)
-                pool.add(own.samples.view(1, -1), own.weights[None], torch.zeros(1, dtype=torch.long))
-                self._parts.append(
-                    _Part(self._piece, seat, pool.voices(), own.weights.new_full((end - start,), torch.inf))
-                )
+                only = single[seat] or self._pooled(own)
+                self._parts.append(_Part(self._piece, seat, only, own.weights.new_full((end - start,), torch.inf)))
                 continue
             speech, talkers, _, voices = found[seat]
             marked = own.alone.new_zeros(end - start).index_fill_(0, own.frames[own.alone] - start, True)
@@ -93,6 +92,22 @@ class SeatedVoices:
             for voice in range(len(voices.seconds)):
                 ceiling = beneath.where(second == voice, -torch.inf).masked_fill(first == voice, torch.inf)
                 self._parts.append(_Part(self._piece, seat, voices.at([voice]), ceiling))
+
+    def _one_voice(self, own: _Heard) -> Voices | None:
+        """A seat's voice, or None if samples of its talk suggest several. So most seats need no diarizer."""
+        solo = own.samples[own.alone & (own.weights > 0.5)].flatten()
+        if len(solo) < LITTLE * RATE:
+            return self._pooled(own)
+        embeddings = self._diarizer.embedder([*solo.unfold(0, SAMPLE, SAMPLE * (1 + (len(solo) > AMPLE * RATE)))])
+        samples = Voices.of(embeddings, embeddings.new_full((len(embeddings),), SAMPLE / RATE))
+        if not is_one_voice(self._diarizer.clustering, samples):
+            return None
+        return Voices(*(part.sum(0, keepdim=True) for part in samples))
+
+    def _pooled(self, own: _Heard) -> Voices:
+        pool = Pool(self._diarizer.embedder, 1)
+        pool.add(own.samples.view(1, -1), own.weights[None], torch.zeros(1, dtype=torch.long))
+        return pool.voices()
 
     def people(self, speech: Tensor) -> tuple[Tensor, Voices, Tracks]:
         """From the seats' log-odds (frames, seats): each person's, their voices, and their directions over time."""
