@@ -11,8 +11,9 @@ import torch
 import gpuspk
 from gpuspk import Settings, Timeline, Turn, UserError
 from gpuspk.io.labels.rttm import write_rttm
+from gpuspk.report.page import write_report
 from gpuspk.settings import SweepSettings
-from tests.talk import conversation, voice, who
+from tests.talk import conversation, saved, voice, who
 
 CPU = Settings(device="cpu")
 SAMPLES, ROWS = conversation(("Cori", 5), ("John", 5))
@@ -61,6 +62,17 @@ def test_labelled_samples_are_enrolled_and_swept(bank, tmp_path):
         for samples in (SAMPLES, SAMPLES.roll(len(SAMPLES) // 2))
     )
     assert right < 30 and wrong > 70  # so the evidence of the first was not taken for the second
+
+
+def test_every_call_that_takes_a_bank_takes_its_path(bank, tmp_path):
+    out, samples = tmp_path / "out", (SAMPLES[:96_000].numpy(), 16_000)
+    assert gpuspk.identify_archive(bank, saved(tmp_path / "a.wav", SAMPLES), out, CPU).done
+    assert who(gpuspk.Result(bank, out, "a").timeline(), ROWS) == ["Cori", "John"]
+    gpuspk.refresh_archive(bank, out)
+    assert {hit.speaker for hit in gpuspk.search(out, voice=samples)} == {"Cori"}
+    assert "Cori" in {decision.speaker for decision in gpuspk.Listener(bank, CPU).push(SAMPLES)}
+    write_report(timeline := gpuspk.identify(bank, samples, CPU), bank, tmp_path)
+    assert "Cori" in (tmp_path / f"{timeline.name}.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

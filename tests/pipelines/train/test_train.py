@@ -136,7 +136,9 @@ def test_a_model_of_audio_serves_as_the_background(tmp_path):
     clips = [sorted(filter(is_audio, files_under(person)))[:1] for person in people]
     write_audio(tmp_path / "silence.wav", torch.zeros(16_000))
     model = train_model(
-        [*clips[0], *clips[1], tmp_path / "silence.wav"], tmp_path / "m", replace(SETTINGS, gmm=GmmSettings(16))
+        [VOICES / "Linda", VOICES / "Norman", tmp_path / "silence.wav"],
+        tmp_path / "m",
+        replace(SETTINGS, gmm=GmmSettings(16)),
     )
     assert model.features == FEATURES
     settings = Settings(device="cpu", voice=VoiceSettings(background=str(tmp_path / "m")))

@@ -143,7 +143,7 @@ def test_kaldis_keys_stand_for_segments_and_speakers(corpus, tmp_path):
 def test_the_gmm_ubm_ratio_is_that_of_the_adapted_models(monkeypatch):
     random = np.random.default_rng(0)
     sets = [random.normal(shift, 1, (count, 3)).astype("f4") for shift, count in enumerate((300, 7, 200, 90))]
-    ubm = gpuspk.GaussianMixture(gmm_ubm.BEST, random_state=0).fit(np.concatenate(sets))
+    ubm = gpuspk.GaussianMixture(gmm_ubm.BEST, random_state=0, device="cpu").fit(np.concatenate(sets))
     enrolments, tests = torch.from_numpy(random.integers(4, size=(2, 30)))
     monkeypatch.setattr(gmm_ubm, "MODEL_VALUES", 3 * ubm.means_.size)
     monkeypatch.setattr(gmm_ubm, "tile_rows", lambda *_: 64)
