@@ -121,6 +121,8 @@ def _with_settings(name: str, command: Callable[..., None], groups: dict[str, st
     ) -> None:
         loader = partial(load_settings, config=config, config_dir=config_dir, groups=groups)
         load = partial(loader, *override or ())
+        if (print_config or cfg) and multirun:
+            raise UserError("One config is printed at a time. Leave out -m, and give each setting one value.")
         if print_config or cfg:
             return print(to_yaml(load()), end="")
         if multirun:
@@ -173,6 +175,8 @@ def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = [str(word) for word in (sys.argv[1:] if argv is None else argv)]
+    if words[:1] in (["-m"], ["--multirun"]):  # where a Hydra app takes it
+        words[:2] = words[1::-1]
     if words and words[0] not in COMMANDS and PRINTING.intersection(words):
         words.insert(0, "identify")  # the settings are printed with no command too
     log_to_stderr()

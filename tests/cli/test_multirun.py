@@ -64,7 +64,7 @@ def test_a_file_goes_into_each_subfolder_and_a_failure_stops_no_other_run(capsys
     np.save("frames.npy", np.random.default_rng(0).normal(size=(50, 2)))
     words = ["train", "frames.npy", "-o", "models/ubm", "-m"]
     assert main([*words, "gmm.components=2,0"]) == 1 and not Path("models").exists()
-    assert main([*words, "gmm.components=99,3"]) == 1 and "1 of 2 runs failed" in capsys.readouterr().err
+    assert main(["-m", *words[:-1], "gmm.components=99,3"]) == 1 and "1 of 2 runs failed" in capsys.readouterr().err
     assert GaussianMixture.load("models/gmm.components=3/ubm").n_components == 3
     assert "too few" in Path("models/gmm.components=99/train.log").read_text()
     assert main([*words[:-1], "gmm.components=2,3"]) == 1 and "add -m" in capsys.readouterr().err
