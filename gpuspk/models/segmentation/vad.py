@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gpuspk.models.segmentation.silero import silero_weights
+from gpuspk.ops.precision import exact_float32
 from gpuspk.ops.stft import frame_spectra, power
 from gpuspk.ops.tiles import product
 
@@ -74,9 +75,10 @@ class SpeechDetector:
         for weight, bias in self._layers:
             hidden = product(hidden, weight.T).add_(bias).relu_()
         odds = []
-        for run in hidden.split(LONGEST_RUN, 1):
-            run, self._state = self._lstm(run, self._state)
-            odds.append(run.relu() @ self._output + self._bias)
+        with exact_float32(hidden.device):
+            for run in hidden.split(LONGEST_RUN, 1):
+                run, self._state = self._lstm(run, self._state)
+                odds.append(run.relu() @ self._output + self._bias)
         return torch.cat(odds, 1)
 
 
