@@ -10,7 +10,6 @@ import argparse
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -51,11 +50,10 @@ class Measures:
         gpuspk.enroll(bank := Bank(self.scratch / name, create=True), audio, labels=labels, settings=self.settings)
         return bank
 
-    def identify(self, bank: Bank, paths: Sequence[Path], online: bool = False) -> list[Timeline]:
+    def identify(self, bank: Bank, paths: Sequence[Path]) -> list[Timeline]:
         """The results are also written into `scratch`."""
-        settings = replace(self.settings, online=online)
-        for timeline in (timelines := [*gpuspk.identify_many(bank, paths, settings)]):
-            gpuspk.write_results(timeline, self.scratch, settings)
+        for timeline in (timelines := [*gpuspk.identify_many(bank, paths, self.settings)]):
+            gpuspk.write_results(timeline, self.scratch, self.settings)
         return timelines
 
     def meetings(self, root: Path) -> Figures:
@@ -97,8 +95,8 @@ class Measures:
         yield "Voices found among twenty talkers", len(heard(studio.room(round_table, 600, 0)).talk_time())
 
     def scenes(self, root: Path) -> Figures:
-        def scored(bank: Bank, scenes: str, online: bool = False) -> dict[str, dict[str, float]]:
-            self.identify(bank, [path for path in recordings(root) if path.stem.startswith(scenes)], online)
+        def scored(bank: Bank, scenes: str) -> dict[str, dict[str, float]]:
+            self.identify(bank, [path for path in recordings(root) if path.stem.startswith(scenes)])
             return shared_tool("score_scenes").score(root, self.scratch)
 
         same, other = (self.bank(day, root / f"enrol-{day}-day") for day in ("same", "other"))
@@ -108,7 +106,6 @@ class Measures:
         yield "stranger", table["stranger"]["error"]
         yield "stranger_found", table["stranger"]["stranger_found"]
         yield "Other day", scored(other, "single")["single (pooled)"]["error"]
-        yield "Same day, online", scored(same, "single", online=True)["single (pooled)"]["error"]
 
     def real_meetings(self) -> Figures:
         def figures(bank: Bank, clips: str, *rule: float | bool) -> dict[str, float]:

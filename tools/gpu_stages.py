@@ -34,7 +34,7 @@ from gpuspk.models.speaker.frames import VadFrameStream
 from gpuspk.models.speaker.pretrained import CamPlusPlusEmbedder
 from gpuspk.models.spectra import Synthesis
 from gpuspk.models.tracking.particles import LEAD, LOOK, SPAN, TICKS, ParticleFilters
-from gpuspk.ops import decode, mixture
+from gpuspk.ops import mixture
 from gpuspk.ops.array import beamform, fusion
 from gpuspk.ops.array.spatial import SIZE
 from gpuspk.ops.laser.occupancy import BEARINGS, STEP, Body
@@ -293,9 +293,3 @@ def clustering(device: torch.device, amount: int, width: int) -> Call:
     diarizer = Diarizer(BuiltinSegmenter(device), embedder, Clustering(embedder.scoring.calibration))
     spectra = partial(whitened_spectra, wave, segmentation)
     return lambda: diarizer.diarize(segmentation, spectra(), segments, embeddings, whole=True).certainty
-
-
-@stage(10, 3600, 3600, "s")
-def decoding(device: torch.device, amount: int, width: int) -> Call:
-    scores = noise(5 * amount, 8 * width).to(device)
-    return lambda: decode.posteriors(scores, torch.full_like(scores[:, 0], 0.02), scores[0].softmax(0))

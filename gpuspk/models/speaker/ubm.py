@@ -17,7 +17,7 @@ from gpuspk.errors import UserError
 from gpuspk.models.gmm.file import load_mixture
 from gpuspk.models.tdnn import SHIPPED
 from gpuspk.ops.mixture import component_scores
-from gpuspk.ops.mixture.supervectors import adapted_shifts, gradients, voice_sums, whiten, whitening
+from gpuspk.ops.mixture.supervectors import adapted_shifts, voice_sums, whiten, whitening
 from gpuspk.ops.mixture.types import Mixtures
 from gpuspk.settings.mfcc import MfccSettings
 from gpuspk.settings.voice import FEATURES
@@ -39,18 +39,9 @@ class Ubm:
         """Frames (..., frames, dims), and how much each counts (..., frames), to sums."""
         return voice_sums(frames, torch.ones_like(frames[..., 0]) if weights is None else weights, self.mixture)
 
-    def silence(self, count: int) -> Tensor:
-        """The sums of `count` stretches with no speech."""
-        components, dims = self.mixture.means.shape
-        return self._basis.new_zeros(count, components, dims + 1)
-
     def supervectors(self, sums: Tensor) -> Tensor:
         """Unit vectors whose cosine is near 0 for two people, whatever the room."""
         return normalize(whiten(adapted_shifts(sums, self.mixture.weights), self._basis), dim=-1)
-
-    def directions(self, sums: Tensor) -> Tensor:
-        """Unit vectors of stretches too short to adapt to: they point to their voice only on average."""
-        return normalize(gradients(sums, self.mixture.weights), dim=-1)
 
 
 def load_ubm(device: torch.device, path: str | None = None) -> Ubm:

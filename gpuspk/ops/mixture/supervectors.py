@@ -6,7 +6,7 @@ The *sums* of a stretch of speech, (..., components, dims + 1), are its centred 
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot, pad
+from torch.nn.functional import pad
 
 from gpuspk.ops.mixture import component_scores
 from gpuspk.ops.mixture.types import Mixtures
@@ -26,27 +26,12 @@ def voice_sums(frames: Tensor, weights: Tensor, mixture: Mixtures) -> Tensor:
     return sums
 
 
-def frame_count(sums: Tensor) -> Tensor:
-    """How many frames went into each of the sums: (...)."""
-    return sums[..., -1].sum(-1)
-
-
-def grouped(sums: Tensor, groups: Tensor, count: int = -1) -> Tensor:
-    """Add up (stretches, ...) by their `groups` (stretches), in the same order on every run: (count, ...)."""
-    return product(one_hot(groups, count).T.float(), sums.flatten(1)).unflatten(1, sums.shape[1:])
-
-
 def adapted_shifts(sums: Tensor, weights: Tensor) -> Tensor:
     """√w (μ' - μ) / σ of the MAP-adapted means μ', as (..., components · dims).
 
     Half the squared distance of two of these bounds the divergence of their mixtures.
     """
     return (map_estimate(sums[..., :-1], sums[..., -1:], 0.0, RELEVANCE) * weights[:, None].sqrt()).flatten(-2)
-
-
-def gradients(sums: Tensor, weights: Tensor) -> Tensor:
-    """The slope of the log-likelihood along `adapted_shifts`, (..., components · dims). Unlike those, these add up."""
-    return (sums[..., :-1] * weights[:, None].rsqrt()).flatten(-2)
 
 
 def whitening(variability: Tensor) -> Tensor:
