@@ -25,9 +25,10 @@ class PowersetSegmenter:
 
     def __init__(self, device: torch.device) -> None:
         self.calibration = load_calibration(SegmenterCalibration, self.name)
-        self._builtin, self._network = BuiltinSegmenter(device), PyanNet.load(model_file(SEGMENTATION)).to(device)
+        self._builtin, self._network = BuiltinSegmenter(device), PyanNet.load(model_file(SEGMENTATION))
         if has_half(device):  # the front end stays in float32: its norms would overflow
             self._network.lstm.half()
+        self._network.to(device)
         centres = torch.arange(REACH // 2, WINDOW - REACH // 2, HOP)
         nearness = (1 - (centres - torch.arange(STEP // 2, WINDOW, STEP)[:, None]).abs() / (0.75 * STEP)).relu()
         self._regrid = (nearness / nearness.sum(1, keepdim=True)).to(device)  # (our frames, the network's)

@@ -101,7 +101,7 @@ class OnlineDiarizer:
 
     def _scores(self, spectra: Array) -> Array:
         """A newcomer has no spectrum yet. It may well be like that of whichever voice fits best."""
-        scores = SUREST_TICK * np.tanh(self._discriminant.scores(spectra) / SUREST_TICK)
+        scores = (SUREST_TICK * np.tanh(self._discriminant.scores(spectra) / SUREST_TICK)).astype(np.float32)
         if self._is_newcomer:
             scores[..., -1] = ALIKE * scores.max(-1)
         return scores
