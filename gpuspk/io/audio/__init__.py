@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain, zip_longest
+from itertools import chain, tee, zip_longest
 from os import PathLike
 from pathlib import Path
 
@@ -89,27 +89,35 @@ class Audio:
 
         The audio begins `offset` seconds into the first block; if that is negative, its start is dropped.
         """
-        chunks = _join([self._chunks(*part, mono=False) for part in self._parts])
+        return self._each([self._decoded(*part) for part in self._parts], seconds, offset)
+
+    def mono_blocks(self, seconds: float) -> Iterator[Tensor]:
+        """(n,) blocks of all channels mixed, such that a silent or inverted one does no harm."""
+        return self._mixed([self._decoded(*part) for part in self._parts], seconds)
+
+    def both_blocks(self, seconds: float) -> Iterator[tuple[Tensor, Tensor]]:
+        """`mono_blocks` and `blocks` side by side, from one decoding."""
+        first, second = zip(*(tee(self._decoded(*part)) for part in self._parts), strict=True)
+        return zip(self._mixed(first, seconds), self._each(second, seconds), strict=True)
+
+    def _each(self, decoded: Sequence[Chunks], seconds: float, offset: float = 0.0) -> Iterator[Tensor]:
+        parts = zip(decoded, self._parts, strict=True)
+        chunks = _join([_resampled(own, track.rate, len(channels)) for own, (track, channels) in parts])
         if self._order:
             chunks = (chunk[self._order] for chunk in chunks)
         return map(torch.from_numpy, _reblock(_shift(chunks, round(offset * RATE), self.channels), seconds))
 
-    def mono_blocks(self, seconds: float) -> Iterator[Tensor]:
-        """(n,) blocks of all channels mixed, such that a silent or inverted one does no harm."""
-        chunks = mix_down(_join([self._chunks(*part, mono=True) for part in self._parts]))
+    def _mixed(self, decoded: Sequence[Chunks], seconds: float) -> Iterator[Tensor]:
+        parts = zip(decoded, self._parts, strict=True)
+        chunks = mix_down(_join([_resampled(mix_down(own), track.rate, 1) for own, (track, _) in parts]))
         return (torch.from_numpy(block[0]) for block in _reblock(chunks, seconds))
 
-    def _chunks(self, track: Track, channels: list[int], mono: bool) -> Chunks:
+    def _decoded(self, track: Track, channels: list[int]) -> Chunks:
         note = partial(self._note, track.path)
         chunks = track.chunks(CHUNK_SECONDS * track.rate, note)
         if len(channels) < track.channels:
             chunks = (chunk[channels] for chunk in chunks)
-        chunks = remove_offset(repair_floats(chunks, note) if track.floats else chunks, track.rate)
-        count = 1 if mono else len(channels)
-        resampler = Resampler(track.rate, count)
-        for chunk in mix_down(chunks) if mono else chunks:
-            yield resampler.push(chunk).numpy() if resampler.stream else chunk
-        yield resampler.push(np.empty((count, 0)), last=True).numpy()
+        yield from remove_offset(repair_floats(chunks, note) if track.floats else chunks, track.rate)
 
     def _note(self, path: Path, text: str) -> None:
         if (note := f"{printable(path.name)}: {text}") not in self.notes:
@@ -129,6 +137,13 @@ def _tracks(sound: Path | Part | Samples) -> list[Track]:
             note(text.removeprefix(f"{printable(sound.path.name)}: "))
 
     return [Track(sound.path, RATE, 1, max(0.0, audio.seconds + sound.offset), chunks)]
+
+
+def _resampled(chunks: Chunks, rate: int, channels: int) -> Chunks:
+    resampler = Resampler(rate, channels)
+    for chunk in chunks:
+        yield resampler.push(chunk).numpy() if resampler.stream else chunk
+    yield resampler.push(np.empty((channels, 0)), last=True).numpy()
 
 
 def _reblock(chunks: Iterable[np.ndarray], seconds: float) -> Chunks:

@@ -9,7 +9,6 @@ from torch.nn.functional import pad
 
 from gpuspk.errors import UserError
 from gpuspk.io.audio import Audio
-from gpuspk.io.audio.cleaning import mix_down
 from gpuspk.io.names import clean_name
 from gpuspk.io.sources import Recording
 from gpuspk.models.segmentation.crosstalk import DISTINCT, ISOLATED, Crosstalk, band_powers
@@ -51,8 +50,8 @@ class Streams:
         """(n,) blocks. `seconds` are a whole number of frames."""
         if self._mode == MIX:
             return self.audio.mono_blocks(seconds)
-        self._blocks = self._measured(self.audio.blocks(seconds))
-        return (torch.from_numpy(block[0]) for block in mix_down(map(Tensor.numpy, self._blocks)))
+        self._blocks = self._measured(self.audio.both_blocks(seconds))
+        return self._blocks
 
     def is_separate(self) -> bool:
         """By the settings, or else by what `mixed` has given so far."""
@@ -87,11 +86,11 @@ class Streams:
             chosen = [f"Its {self.audio.channels} channels do not carry different people, and were mixed{unused}."]
         return (*self.audio.notes, *chosen)
 
-    def _measured(self, blocks: Iterable[Tensor]) -> Iterator[Tensor]:
-        for block in blocks:
+    def _measured(self, blocks: Iterable[tuple[Tensor, Tensor]]) -> Iterator[Tensor]:
+        for mix, block in blocks:
             self._powers.append(band_powers(block))
             self._samples += block.shape[1]
-            yield block
+            yield mix
 
 
 def _names(recording: Recording, audio: Audio, settings: ChannelSettings) -> tuple[str, ...]:

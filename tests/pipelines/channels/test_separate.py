@@ -8,6 +8,8 @@ from gpuspk.batch.result import Result
 from gpuspk.cli.app import main
 from gpuspk.constants import RATE
 from gpuspk.errors import UserError
+from gpuspk.io.sources import resolve_source
+from gpuspk.pipelines.channels.streams import Streams
 from gpuspk.pipelines.mono import pieces
 from gpuspk.settings import Settings
 from gpuspk.settings.channels import ChannelSettings, parse_channels
@@ -141,3 +143,11 @@ def test_silence_and_scraps_have_no_turns(empty, samples, mode):
 def test_mistakes_are_named(empty, given, message):
     with pytest.raises(UserError, match=message):
         gpuspk.identify(empty, (CALL, RATE), using(**given))
+
+
+@pytest.mark.parametrize("rate", [RATE, 44_100, 8_000])
+def test_what_auto_mixes_is_the_mix_to_the_bit(rate):
+    first, second = (own[: 7 * rate + 13] for own in CALL)
+    recording = resolve_source((torch.stack([first + 0.8 * second, 0.7 * first.roll(9) + second]), rate))
+    auto, mix = (torch.cat([*Streams(recording, ChannelSettings(mode)).mixed(3)]) for mode in ("auto", "mix"))
+    assert auto.equal(mix)
