@@ -19,6 +19,7 @@ from torch.nn.functional import one_hot
 
 from gpuspk import Bank, Result, UserError, enroll, identify_archive, load_settings, name_voice, read_timeline
 from gpuspk.constants import RATE
+from gpuspk.device import resolve_device
 from gpuspk.io.audio import read_audio
 from gpuspk.io.labels.rttm import read_rttm
 from gpuspk.models.calibration import EmbedderCalibration
@@ -57,7 +58,9 @@ class Embedder:
 
     def __call__(self, waves):
         frames = torch.stack([wave[:STEP] for wave in waves]) if waves else None
-        return one_hot(who(frames), len(PEOPLE)).float() if waves else torch.zeros(0, len(PEOPLE))
+        return (
+            one_hot(who(frames), len(PEOPLE)).float() if waves else torch.zeros(0, len(PEOPLE), device=resolve_device())
+        )
 
 
 class Diarizer:
@@ -76,7 +79,7 @@ class Diarizer:
     def diarize(self, talkers):
         found, talkers, frames = talkers.unique(return_inverse=True, return_counts=True)
         pooled = Voices.of(one_hot(found, len(PEOPLE)).float(), frames * STEP / RATE)
-        speech = torch.tensor([9.0, -9.0]).repeat(len(talkers), 1)
+        speech = torch.tensor([9.0, -9.0], device=talkers.device).repeat(len(talkers), 1)
         return Diarization(speech, talkers[:, None].repeat(1, 2).int(), torch.ones_like(speech), pooled)
 
     def link(self, pieces):
@@ -121,7 +124,7 @@ def archive(tmp_path, monkeypatch):
     for module in (renaming, people):
         monkeypatch.setattr(module, "load_embedder", lambda settings: Diarizer.embedder)
     for module in (voices, people):
-        monkeypatch.setattr(module, "speech_of", lambda samples, device: samples)
+        monkeypatch.setattr(module, "speech_of", lambda samples, device: samples.to(device))
     archive.enrol("Ann")
     assert not archive.run().failures
     return archive

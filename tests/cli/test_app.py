@@ -34,7 +34,8 @@ def test_paths_and_names_never_pass_through_hydras_grammar(calls):
     names = ["José.wav", "m (1).wav", "2024_01_05", "a=b.wav", "seed=3.wav", "a,b.wav", "${x.wav", "+a.wav", "~a"]
     for name in names:
         Path(name).touch()
-    assert main(["identify", "seed=5", "bank", *names, "-o", "method=x", "--attendees", "a=(b", "online=true"]) == 0
+    words = ["-o", "method=x", "--attendees", "a=(b", "online=true", "sizes=cpu"]
+    assert main(["identify", "seed=5", "bank", *names, *words]) == 0
     assert calls == [(["bank", *names, "method=x"], "a=(b", Settings(seed=5, online=True))]
 
 

@@ -41,7 +41,9 @@ def test_the_index_has_talk_times_and_the_stranger_who_recurs(first_run):
     assert (first_run / "out/index.html").read_text() == index
 
 
-def test_a_killed_run_ends_like_an_unbroken_one(first_run, tmp_path):
+def test_a_killed_run_ends_like_an_unbroken_one(first_run, pytestconfig):
+    if pytestconfig.getoption("--pretend-card"):
+        pytest.skip("other processes do not see the pretend card")
     killed_and_resumed(first_run / "bank", first_run / "archive", out := first_run / "killed", kills=1)
     assert snapshot(out) == snapshot(first_run / "out")
 
@@ -79,7 +81,7 @@ def test_a_meeting_is_named_again_without_audio_and_its_beams_follow(first_run, 
     frames = Path("out/m.frames.csv").read_text()
     bank.Bank("bank").rename("Cori", "Cy")
     with monkeypatch.context() as patch:
-        patch.delattr(audio.Audio, "_chunks")
+        patch.delattr(audio.Audio, "_decoded")
         assert identify("--attendees", "John") == (["unknown-1"], [])
         assert identify() == (["Cy"], [])
     assert Path("out/m.frames.csv").read_text() == frames.replace("Cori", "Cy") != frames

@@ -148,6 +148,7 @@ def test_settings_are_checked(wrong):
         TrackerSettings(**wrong)
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="fakes would stay in the caches of a real GPU")
 def test_a_step_on_cuda_never_waits_and_does_not_grow_with_spans_people_scanners_or_particles():
     def calls(spans, slots, scanners, particles):
         cuda = torch.device("cuda")
