@@ -54,7 +54,7 @@ def endings(key="m"):
 
 def test_more_formats_decode_no_audio_are_remembered_and_follow_a_correction(run, monkeypatch):
     Path("in/m.de.srt").write_text(SRT)
-    monkeypatch.setattr("gpuspk.io.audio.Audio._chunks", None)
+    monkeypatch.setattr("gpuspk.io.audio.Audio._decoded", None)
     assert run() == (0, 0) and endings() == {".named.srt", ".named.txt"}
     assert run(formats="md,csv,audacity,srt") == (0, 0) == run() and not run.failures
     assert endings() == {".named.srt", ".named.md", ".turns.csv", ".audacity.txt"}
