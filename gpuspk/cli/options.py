@@ -41,6 +41,9 @@ Inputs = Annotated[
     typer.Argument(metavar="INPUT", help="Audio files, meeting files or folders of them.", callback=existing),
 ]
 OutDir = Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="The folder for results.", file_okay=False)]
+Reference = Annotated[
+    Path, typer.Option(metavar="DIR", help="The true turns: a folder of RTTMs, or one.", callback=existing)
+]
 Attendees = Annotated[str | None, typer.Option(metavar="NAME,...", help="Consider only these enrolled people.")]
 
 Config = Annotated[

@@ -2,12 +2,11 @@
 
 import json
 import logging
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gpuspk.cli.options import BankPath, Inputs, OutDir, existing
+from gpuspk.cli.options import BankPath, Inputs, OutDir, Reference
 from gpuspk.cli.score import Collar
 from gpuspk.settings import Settings
 
@@ -19,9 +18,7 @@ GROUPS = {"method": "paper"}  # unless the user says otherwise, which is then re
 def command(
     bank: BankPath,
     inputs: Inputs,
-    reference: Annotated[
-        Path, typer.Option(metavar="DIR", help="The true turns: a folder of RTTMs, or one.", callback=existing)
-    ],
+    reference: Reference,
     out: OutDir,
     settings: Settings,
     collar: Collar = 0.25,

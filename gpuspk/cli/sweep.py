@@ -3,12 +3,8 @@
 import json
 import logging
 import shlex
-from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from gpuspk.cli.options import Attendees, BankPath, Inputs, OutDir, existing, split_names
+from gpuspk.cli.options import Attendees, BankPath, Inputs, OutDir, Reference, split_names
 from gpuspk.cli.score import Collar, SkipOverlap, Uem
 from gpuspk.cli.table import print_table
 from gpuspk.settings import Settings
@@ -19,9 +15,7 @@ log = logging.getLogger(__name__)
 def command(
     bank: BankPath,
     inputs: Inputs,
-    reference: Annotated[
-        Path, typer.Option(metavar="DIR", help="The true turns: a folder of RTTMs, or one.", callback=existing)
-    ],
+    reference: Reference,
     out: OutDir,
     settings: Settings,
     attendees: Attendees = None,
