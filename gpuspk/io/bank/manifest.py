@@ -34,6 +34,10 @@ class Clip:
         """Equal for clips with the same samples."""
         return self.id[:8]
 
+    @property
+    def file(self) -> str:
+        return f"{self.id}.wav"
+
 
 @dataclass(frozen=True)
 class Speaker:
