@@ -4,15 +4,19 @@ import logging
 import re
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import astuple, replace
 from functools import wraps
 
 import torch
 
+from gpuspk.device import resolve_device
 from gpuspk.errors import DeviceLost
+from gpuspk.settings import Settings, Sizes
 
 log = logging.getLogger(__name__)
 
 MOST_HALVINGS = 8
+SMALLEST_BLOCK = 500  # milliseconds
 # CUDA's libraries allocate behind torch's back, and each has its own words for failing to.
 OUT_OF_MEMORY = re.compile(
     r"out of memory|can't allocate memory|ALLOC(ATION)?_FAILED|(CUBLAS|CUDNN)_STATUS_NOT_INITIALIZED"
@@ -52,7 +56,14 @@ def shrunk(size: float, device: torch.device) -> int:
     return max(1, int(size) >> (_halvings if device.type == "cuda" else 0))
 
 
-def halve_blocks(error: BaseException) -> bool:
+def shrunk_sizes(settings: Settings) -> Settings:
+    """With sizes that are `shrunk`."""
+    device = resolve_device(settings.device)
+    sizes = (min(own, max(shrunk(own * 1000, device), SMALLEST_BLOCK) / 1000) for own in astuple(settings.sizes))
+    return replace(settings, sizes=Sizes(*sizes)) if _halvings else settings
+
+
+def _halve_blocks(error: BaseException) -> bool:
     """If `error` is a GPU's memory running out, halve all that is `shrunk` from now on, unless it is tiny already."""
     global _halvings
     if not (is_out_of_memory(error) and torch.cuda.is_initialized() and _halvings < MOST_HALVINGS):
@@ -79,7 +90,7 @@ def shrinking[**Arguments, Result](work: Callable[Arguments, Result]) -> Callabl
                     return work(*arguments, **named)
                 except RuntimeError as error:
                     check_context(error)
-                    if not halve_blocks(error):
+                    if not _halve_blocks(error):
                         raise
                 torch.cuda.empty_cache()  # for CUDA's libraries; only now have the failed call's tensors been let go
         finally:

@@ -14,6 +14,7 @@ from gpuspk.cli.app import main
 from gpuspk.device import resolve_device
 from gpuspk.io.audio import read_audio
 from gpuspk.io.meeting.simulated import VOICES, sentences, write_meeting
+from gpuspk.pipelines.array import spans
 from gpuspk.simulation.demo import demo_scene
 from tests.talk import conversation, saved
 from tools.pretend_card import pretend_card
@@ -115,6 +116,17 @@ def test_a_full_card_gets_smaller_blocks(card, caplog):
     card.largest = 8e6
     run("identify bank voices -o out", "cuda")
     assert len([*Path("out").glob("*.rttm")]) == 10 and memory._halvings
+
+
+def test_the_sizes_shrink_too(card, monkeypatch):
+    def span_blocks(meeting, parts, settings, real=spans.span_blocks):
+        if settings.sizes.array_block_seconds > 1:
+            raise torch.OutOfMemoryError
+        return real(meeting, parts, settings)
+
+    monkeypatch.setattr(spans, "span_blocks", span_blocks)
+    run("identify bank room/alone.yaml -o out sizes.array_block_seconds=4", "cuda")
+    assert memory._halvings == 2 and talk_times("out")
 
 
 def test_training_goes_on_when_the_card_is_full(card):

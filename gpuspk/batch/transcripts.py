@@ -17,7 +17,6 @@ from gpuspk.io.inputs import Input
 from gpuspk.io.sources import Source
 from gpuspk.io.stamps import file_stamp
 from gpuspk.io.transcripts.finding import Shelf, first_usable, has_text
-from gpuspk.memory import is_out_of_memory
 from gpuspk.models.recognition.whisper import Whisper
 from gpuspk.pipelines.transcribe import speech_stretches, transcribe
 from gpuspk.report.render import counted
@@ -102,13 +101,7 @@ def transcribed(
     progress: Callable[[float], None] | None,
 ) -> dict[str, Any]:
     """Transcribe the speech of a result and keep the words. Returns its record's field of this name."""
-    whisper, batch = load_whisper(recipe["model"], recipe["language"], settings.device), settings.transcribe.batch
+    whisper = load_whisper(recipe["model"], recipe["language"], settings.device)
     stretches = speech_stretches(source, load_findings(place, record).timeline.turns, whisper.device)
-    while True:
-        try:
-            save_words(place, transcribe(whisper, source, stretches, batch, progress))
-            return recipe | {"checksum": checksum(place.state(WORDS))}
-        except (RuntimeError, MemoryError) as error:
-            if not (is_out_of_memory(error) and (batch := batch // 2)):
-                raise
-            log.warning("Memory ran out at %s. Going on with transcribe.batch=%d.", source.path, batch)
+    save_words(place, transcribe(whisper, source, stretches, settings.transcribe.batch, progress))
+    return recipe | {"checksum": checksum(place.state(WORDS))}

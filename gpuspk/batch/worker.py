@@ -4,7 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -33,11 +33,8 @@ from gpuspk.pipelines.array_beams import write_beams
 from gpuspk.pipelines.evidence import Evidence, VoiceEvidence
 from gpuspk.pipelines.identify import identify_many
 from gpuspk.pipelines.renaming import Namer
-from gpuspk.settings import Settings, Sizes
 
 log = logging.getLogger(__name__)
-
-SMALLEST_BLOCK = 0.5  # seconds
 
 
 def work(
@@ -89,31 +86,21 @@ def fail(run: Run, item: Input, error: Exception) -> Record:
 def _identify(
     run: Run, sources: list[Source], progress: Callable[[float], None] | None, keep: Callable[[Evidence], None]
 ) -> Iterator[Timeline | Exception]:
-    """`identify_many`, going on with smaller blocks when memory runs out, and with the next file after an error."""
-    left, settings, alone = deque(sources), run.settled, False
+    """`identify_many`, going on with the next file after an error."""
+    left, alone = deque(sources), False
     while left:
         group = [left[0]] if alone else [*left]
         try:
-            for result in identify_many(run.bank, group, settings, run.attendees, progress, keep):
+            for result in identify_many(run.bank, group, run.settled, run.attendees, progress, keep):
                 left.popleft()
                 yield result
             alone = False
         except Exception as error:
             check_context(error)
-            if is_out_of_memory(error) and (smaller := _halved(settings)):
-                settings = smaller
-                log.warning("Memory ran out at %s. Going on with %s.", left[0].path, settings.sizes)
-            elif len(group) > 1:
-                alone = True  # files are batched, so the cause may lie in a later one
-            else:
+            alone = len(group) > 1  # files are batched, so the cause may lie in a later one
+            if not alone:
                 left.popleft()
-                settings, alone = run.settled, False
                 yield error
-
-
-def _halved(settings: Settings) -> Settings | None:
-    sizes = Sizes(*(max(seconds / 2, min(seconds, SMALLEST_BLOCK)) for seconds in astuple(settings.sizes)))
-    return None if sizes == settings.sizes else replace(settings, sizes=sizes)
 
 
 def _without_audio(run: Run, job: Job, namer: Callable[[], Namer]) -> tuple[Job, Record | None]:

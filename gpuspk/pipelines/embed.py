@@ -10,6 +10,7 @@ from torch import Tensor
 from gpuspk.device import upload
 from gpuspk.io.arguments import Sounds, sound_list
 from gpuspk.io.sources import resolve_source
+from gpuspk.memory import shrinking
 from gpuspk.models.segmentation.vad import HOP
 from gpuspk.models.speaker.embedder import SEGMENT, Embedder
 from gpuspk.models.speaker.scoring import Voices
@@ -37,6 +38,7 @@ def chosen_embedder(settings: Settings) -> Embedder:
     return load_embedder(replace(settings, method="default", voice=replace(settings.voice, segmenter="builtin")))
 
 
+@shrinking
 @torch.no_grad()
 def utterance_voices(
     utterances: Sequence[Utterance], embedder: Embedder, settings: Settings, progress: Progress = lambda done: None

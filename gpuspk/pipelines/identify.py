@@ -14,7 +14,7 @@ from gpuspk.io.arguments import as_sound, is_one_sound
 from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.sources import Given, Recording, Source, resolve_source
 from gpuspk.io.timeline import Timeline
-from gpuspk.memory import shrinking
+from gpuspk.memory import shrinking, shrunk_sizes
 from gpuspk.models.pretrained import settled
 from gpuspk.pipelines.evidence import Evidence
 from gpuspk.pipelines.evidence_cache import EvidenceCache
@@ -92,7 +92,7 @@ def gather(bank: GivenBank, path: Given, settings: Settings = DEFAULTS, attendee
     """The costly half of `identify`."""
     bank, source = open_bank(bank), _source(settings, path)
     speakers = bank.select(source.attendees if attendees is None else attendees)
-    return choose_method(source, settings).gather(bank, source, speakers, settings)
+    return choose_method(source, settings).gather(bank, source, speakers, shrunk_sizes(settings))
 
 
 def decide(evidence: Evidence, settings: Settings = DEFAULTS) -> Timeline:

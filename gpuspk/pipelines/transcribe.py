@@ -15,6 +15,7 @@ from gpuspk.device import upload
 from gpuspk.io.sources import Source
 from gpuspk.io.timeline import Turn
 from gpuspk.io.transcripts.passages import sentences
+from gpuspk.memory import shrinking, shrunk
 from gpuspk.models.recognition.whisper import WINDOW, Whisper, Word
 from gpuspk.models.segmentation.vad import CHUNK, CLEAR_SPEECH, HOP, SpeechDetector
 
@@ -30,6 +31,7 @@ class Window(NamedTuple):
     wave: Tensor
 
 
+@shrinking
 def transcribe(
     whisper: Whisper, source: Source, stretches: np.ndarray, batch: int, progress: Callable[[float], None] | None = None
 ) -> dict[str, Any]:
@@ -39,7 +41,7 @@ def transcribe(
     words: list[Word] = []
     again: list[Window] = []
     votes, languages = whisper.new_votes(), Counter[str]()
-    while group := [*again, *islice(windows, batch - len(again))]:
+    while group := [*again, *islice(windows, shrunk(batch, whisper.device) - len(again))]:
         again = []
         for (start, wave), heard in zip(group, whisper([window.wave for window in group], votes), strict=True):
             words += [

@@ -14,6 +14,7 @@ from gpuspk.constants import RATE
 from gpuspk.device import ahead, resolve_device, upload
 from gpuspk.errors import UserError
 from gpuspk.io.sources import Source
+from gpuspk.memory import shrunk_sizes
 from gpuspk.models.segmentation.vad import HOP, speech_mask
 from gpuspk.settings import Settings
 
@@ -48,7 +49,7 @@ Progress = Callable[[int], object]
 
 def stacks(utterances: Sequence[Utterance], settings: Settings, progress: Progress) -> Iterator[list[Stack]]:
     """All the speech, a batch at a time and in any order. An utterance in which none is heard counts in full."""
-    device, samples = resolve_device(settings.device), BATCH_BLOCKS * settings.sizes.block_seconds * RATE
+    device, samples = resolve_device(settings.device), BATCH_BLOCKS * shrunk_sizes(settings).sizes.block_seconds * RATE
     waiting = dict(enumerate(utterances))
     for listening in (True, False):
         for batch in ahead(_batches(_pieces(waiting.copy()), samples)):

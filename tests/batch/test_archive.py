@@ -156,16 +156,6 @@ def test_a_crash_in_one_file_spares_the_others(archive):
     assert archive.decoded == ["a/audio.wav", "c.wav"]
 
 
-def test_blocks_shrink_when_memory_runs_out(archive):
-    def fault(path, settings):
-        if path.parent.name == "a" or settings.sizes.block_seconds > 5:
-            raise torch.OutOfMemoryError("CUDA out of memory")
-
-    archive.fault = fault
-    outcome = archive.run()
-    assert [*outcome.failures] == [Path("in/a/audio.wav")] and archive.decoded == NAMES[1:]
-
-
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
 def test_a_stop_at_any_write_is_made_good_by_a_rerun(archive, monkeypatch, error):
     """Also when the bank then goes back to how it was, which makes half-replaced outputs look current."""

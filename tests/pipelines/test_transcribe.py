@@ -23,7 +23,7 @@ CPU = torch.device("cpu")
 class Clicks:
     """Hears a word in each click, but only so many a window."""
 
-    name = "clicks"
+    name, device = "clicks", torch.device("cpu")
 
     def __init__(self, most):
         self.most = most

@@ -15,6 +15,7 @@ from gpuspk.io.bank import Bank
 from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.sources import Recording
 from gpuspk.io.timeline import Timeline, Turn
+from gpuspk.memory import shrinking, shrunk_sizes
 from gpuspk.pipelines.online.gallery import Gallery
 from gpuspk.pipelines.online.history import revise
 from gpuspk.pipelines.online.stream import Decision, Stream, push_together
@@ -82,11 +83,12 @@ class Listener:
         return decision._replace(speaker=self._gallery.names.get(decision.speaker or "", decision.speaker))
 
 
+@shrinking
 def listen(bank: Bank, recording: Recording, settings: Settings, attendees: Sequence[str] | None = None) -> Timeline:
     """A `Listener` on a file."""
     audio = recording.open()
     listener = Listener(bank, settings, attendees)
-    for block in ahead(audio.mono_blocks(settings.sizes.block_seconds)):
+    for block in ahead(audio.mono_blocks(shrunk_sizes(settings).sizes.block_seconds)):
         listener.push(block)
     listener.flush()
     timeline = listener.timeline(recording.name)

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 
 from gpuspk.device import resolve_device, upload
 from gpuspk.errors import UserError
+from gpuspk.memory import shrinking
 from gpuspk.models.gmm.file import load_mixture
 from gpuspk.models.speaker.frames import GAIN, cepstra
 from gpuspk.ops.mixture import component_scores
@@ -32,6 +33,7 @@ def read_ubm(path: Path, settings: Settings) -> tuple[Mixtures, MfccSettings]:
     return mixture.to(resolve_device(settings.device)).guarded(), features
 
 
+@shrinking
 def speech_frames(
     utterances: Sequence[Utterance],
     owners: Sequence[int],
@@ -50,6 +52,7 @@ def speech_frames(
     return [*map(torch.cat, parts)]
 
 
+@shrinking
 def likelihood_ratios(
     ubm: Mixtures, sets: Sequence[Tensor], enrolments: Tensor, tests: Tensor, relevance: float
 ) -> Tensor:
