@@ -201,6 +201,15 @@ def test_directions_are_drawn_round_a_dial_and_two_in_one_do_not_hide_each_other
     assert ann["y"] + 20 < bo["y"] < cy["y"] and cy["x"] < ann["x"]
 
 
+def test_no_name_covers_a_degree_label(page, bank, tmp_path):
+    tracks = replace(Tracks.from_seats([[0.707, -0.707]]), origin=(0, 0))
+    page.goto(
+        write_report(Timeline("m", 6, (Turn(0, 2, "Ann Berger", 1, "0"),), None, tracks), bank, tmp_path).as_uri()
+    )
+    expect(page.locator("#floor text", has_text="315°")).to_be_hidden()
+    expect(page.locator("#floor text", has_text="270°")).to_be_visible()
+
+
 def test_three_hours_stay_small_and_every_turn_can_be_reached(page, bank, timeline, tmp_path):
     turns = tuple(Turn(2 * i, 2 * i + 1.5, f"Person {i % 8}") for i in range(5400))
     report = write_report(replace(timeline, duration=10800, turns=turns, source=None), bank, tmp_path)

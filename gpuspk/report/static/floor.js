@@ -14,6 +14,7 @@ class FloorPlan {
   constructor(svg, room, turns) {
     this.people = room.people.map(({ label, moves }) => ({ label, moves, turns: turns.filter((turn) => turn.person === label) }));
     this.origin = room.origin;
+    this.degrees = [];
     const points = room.origin ? [-0.8, 0.8].map((side) => room.origin.map((axis) => axis + side)) : [
       ...room.arrays.flatMap(({ microphones }) => microphones),
       ...room.people.flatMap(({ moves }) => moves.filter((move) => move[1] !== null).map((move) => move.slice(1))),
@@ -41,12 +42,13 @@ class FloorPlan {
 
   dial(metre) {
     const [cx, cy] = this.at(...this.origin);
-    const spokes = [0, 45, 90, 135, 180, 225, 270, 315].flatMap((degrees) => {
+    const spokes = [0, 45, 90, 135, 180, 225, 270, 315].map((degrees) => {
       const out = (metres) => [cx + metres * metre * Math.cos(degrees * Math.PI / 180), cy - metres * metre * Math.sin(degrees * Math.PI / 180)];
       const [x, y] = out(1.37);
-      return [shape("path", { class: "grid", d: `M${cx},${cy}L${out(1.2)}` }), shape("text", { x, y: y + 4 }, `${degrees}°`)];
+      this.degrees.push(shape("text", { x, y: y + 4 }, `${degrees}°`));
+      return shape("path", { class: "grid", d: `M${cx},${cy}L${out(1.2)}` });
     });
-    return shape("g", { class: "array" }, ...spokes, shape("circle", { cx, cy, r: 4 }));
+    return shape("g", { class: "array" }, ...spokes, ...this.degrees, shape("circle", { cx, cy, r: 4 }));
   }
 
   /** " (135°)" for a point of the drawing, where people are directions. */
@@ -93,7 +95,7 @@ class FloorPlan {
       if (this.origin) { // voices from one direction, such as a loudspeaker's, queue up toward the array
         const before = drawn.filter(([x, y]) => Math.hypot(x - point[0], y - point[1]) < 25).length;
         drawn.push([...point]);
-        this.at(...this.origin).forEach((middle, axis) => point[axis] = middle + (point[axis] - middle) * 0.65 ** before);
+        this.at(...this.origin).forEach((middle, axis) => point[axis] = middle + (point[axis] - middle) * 0.5 ** before);
       }
       const turn = person.turns.findLast(({ start }) => start <= time) ?? person.turns[0];
       const talking = turn && turn.start <= time && time < turn.end;
@@ -103,5 +105,16 @@ class FloorPlan {
         shape("circle", { r: 9, fill }),
         shape("text", { y: 28 }, turn ? turn.speaker : "silent"));
     }));
+    this.makeWay();
+  }
+
+  /** A degree label gives way to a name. */
+  makeWay() {
+    const names = [...this.markers.querySelectorAll("text")];
+    for (const label of this.degrees) {
+      const own = label.getBoundingClientRect();
+      const covers = ({ left, right, top, bottom }) => left < own.right && own.left < right && top < own.bottom && own.top < bottom;
+      label.setAttribute("visibility", names.some((name) => covers(name.getBoundingClientRect())) ? "hidden" : "visible");
+    }
   }
 }
