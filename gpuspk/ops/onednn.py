@@ -53,8 +53,9 @@ def _works(kind: str, found: Callable[[Tensor, Tensor], Tensor], then: Callable[
         return False
     rows, weights = torch.arange(64).view(4, 16) % 5, torch.arange(48).view(3, 16) % 7 - torch.tensor([[2], [3], [4]])
     try:
-        torch.testing.assert_close(found(rows, weights).long(), then(rows @ weights.T))
-    except (AssertionError, AttributeError, RuntimeError, TypeError) as error:
+        if not found(rows, weights).long().equal(then(rows @ weights.T)):  # `assert_close` would import SymPy
+            raise RuntimeError("It gives other values.")
+    except (AttributeError, RuntimeError, TypeError) as error:
         log.info("This torch lacks oneDNN's %s product, so a slower one is used. %s", kind, error)
         return False
     return True
