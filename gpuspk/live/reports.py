@@ -9,10 +9,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 
-from gpuspk.batch.records import STATE, Place
+from gpuspk.batch.changed import EDITED
+from gpuspk.batch.outputs import COPIES
+from gpuspk.batch.records import ALWAYS, STATE, Place, load_record
 from gpuspk.batch.summary import write_summary
 from gpuspk.io.bank import Bank
+from gpuspk.io.corrections.file import ENDING as CORRECTIONS
 from gpuspk.io.timeline import Timeline
+from gpuspk.report.share import ENDING as SHARED
 from gpuspk.settings import Settings
 
 
@@ -66,7 +70,12 @@ class Reports:
             self._process.kill()
 
     def _files(self, name: str) -> list[Path]:
-        return [path for folder in (self.out, self.out / STATE) for path in folder.glob(f"{glob.escape(name)}.*")]
+        """Not a user's own files, nor those of a meeting whose name begins with this one's."""
+        place, named = Place(self.out, name), f"{glob.escape(name)}.*"
+        record = load_record(place)
+        endings = {*ALWAYS, *COPIES, CORRECTIONS, SHARED, *(record.outputs if record else ())}
+        outputs = [path for path in self.out.glob(named) if path.name[len(name) :].partition(EDITED)[0] in endings]
+        return outputs + [path for path in (self.out / STATE).glob(named) if path.stem == name]
 
     def _delete(self, name: str) -> None:
         for path in self._files(name):

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -72,19 +72,23 @@ def _pieces(utterances: dict[int, Utterance]) -> Iterator[tuple[int, Tensor]]:
     """Each utterance's number with its samples, in pieces. A file is decoded once, however many lie in it."""
     by_source = defaultdict(list)
     for number, (_, source, start, end) in utterances.items():
-        by_source[id(source)].append((number, start * RATE, end * RATE))
+        by_source[id(source)].append((start * RATE, end * RATE, number))
     for spans in by_source.values():
-        held: dict[int, list[Tensor]] = defaultdict(list)
-        first, last = 0, max(end for *_, end in spans)
-        for block in utterances[spans[0][0]].source.mono_blocks(PIECE):
-            for number, start, end in spans:
-                if start < first + len(block) and end > first:
-                    held[number].append(block[round(max(start - first, 0)) : round(min(end - first, len(block)))])
-                    if len(held[number]) > 2:  # so that the last piece is never a scrap
-                        yield number, held[number].pop(0)
-            if (first := first + len(block)) >= last:
+        held: dict[tuple[float, float, int], list[Tensor]] = {}
+        waiting, last = deque(sorted(spans)), 0
+        for block in utterances[spans[0][2]].source.mono_blocks(PIECE):
+            first, last = last, last + len(block)
+            while waiting and waiting[0][0] < last:
+                held[waiting.popleft()] = []
+            for (start, end, number), parts in [*held.items()]:
+                parts.append(block[round(max(start - first, 0)) : round(min(end - first, len(block)))])
+                if len(parts) > 2:  # so that the last piece is never a scrap
+                    yield number, parts.pop(0)
+                if end <= last:
+                    yield number, torch.cat(held.pop((start, end, number)))
+            if not (waiting or held):
                 break
-        yield from ((number, torch.cat(parts)) for number, parts in held.items())
+        yield from ((number, torch.cat(parts)) for (*_, number), parts in held.items())
 
 
 def _batches(pieces: Iterable[tuple[int, Tensor]], samples: float) -> Iterator[list[tuple[int, Tensor]]]:

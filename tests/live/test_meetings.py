@@ -16,6 +16,7 @@ from gpuspk.io.timeline import Turn
 from gpuspk.live import hub as hub_module
 from gpuspk.live.audio import Decoder
 from gpuspk.live.offline import keep_name
+from gpuspk.live.reports import Reports
 from gpuspk.settings import Settings
 from gpuspk.settings.live import LiveSettings
 from tests.live.protocol import ENROL, LISTEN, ask, say, turns
@@ -173,6 +174,18 @@ def test_a_name_that_the_user_gave_overrules_the_offline_method(bank, tmp_path):
     found = [vars(turn) for turn in result.timeline().turns]
     spans = [("Cori", 0, 8), ("Lin", 9, 17), ("Bo", 19, 21), ("John", 21, 26)]
     assert min(share(found, *span) for span in spans) > 0.9
+
+
+def test_deleting_a_report_spares_other_files(bank, tmp_path):
+    reports = Reports(bank.path, Settings(live=LiveSettings(recordings=str(tmp_path))))
+    for name in ("m", "m.2"):
+        write_audio(tmp_path / f"in/{name}.wav", conversation(("Cori", 2)))
+    identify_archive(bank, [tmp_path / "in"], reports.out)
+    Result(bank, reports.out, "m").rename(0, 1, "Bo")
+    (reports.out / "m.minutes.txt").touch()
+    others = {*reports.out.rglob("m.2.*"), reports.out / "m.minutes.txt"}
+    reports.delete("m").result()
+    assert {*reports.out.rglob("m.*")} == others
 
 
 def test_a_report_that_fails_says_why(client, tmp_path):

@@ -15,6 +15,12 @@ from gpuspk.io.paths import read_text, write_text
 WORDS = {"target": 1, "nontarget": 0, "non-target": 0, "tgt": 1, "imp": 0, "true": 1, "false": 0}
 LABELS = WORDS | {"1": 1, "0": 0, "1.0": 1, "0.0": 0}
 FORMS = "Write `1 a.wav b.wav` or `a b target`, with tabs or quotes if a name has spaces."
+HEADINGS = (  # of the enrolment, the test and the label, less all but letters and digits
+    re.compile("(?:enroll?(?:ment)?|model|ref(?:erence)?)(?:id|wav|file|path|utt)?|(?:wav|file|path|utt|audio)[1a]"),
+    re.compile("(?:test|segment|probe|query)(?:id|wav|file|path|utt)?|(?:wav|file|path|utt|audio)[2b]"),
+    re.compile("labels?|(?:is)?target(?:type)?|(?:is)?same(?:speaker)?|key"),
+)
+COMMENT = re.compile(r"(?m)^[ \t]*#(?!N/A|[A-Z/0]+[!?]).*")  # and not a spreadsheet's error
 _LARGEST = 2**30  # bytes: some fifteen million trials
 
 
@@ -33,7 +39,7 @@ def read_trials(path: Path) -> Trials:
     import pandas as pd
 
     text = read_text(path, _LARGEST)
-    text = re.sub(r"(?m)^[ \t]*#.*", "", text) if "#" in text else text
+    text = COMMENT.sub("", text) if "#" in text else text
     first = re.match(r"[\s,;]*(.*)", text)[1].strip()  # type: ignore[index]
     marks = ["\t", *(mark for mark in ";," if len(first.split()) == 1 or first.count(mark) == 2)]
     separator = next((mark for mark in marks if mark in first), r"\s+")
@@ -53,7 +59,23 @@ def read_trials(path: Path) -> Trials:
         )
     except pd.errors.ParserError as error:
         raise UserError(f"{path} cannot be read: {str(error).rpartition('error: ')[2].strip()}. {FORMS}") from None
-    return _trials([table[column].to_numpy() for column in table], f"{path}, line")
+    return _trials(_by_headings([table[column].to_numpy(copy=True) for column in table]), f"{path}, line")
+
+
+def _by_headings(cells: list[np.ndarray]) -> list[np.ndarray]:
+    """If the first line names the two sides: their columns and the label's, in this order and with that line blank."""
+    row = next((row for row, own in enumerate(zip(*cells, strict=True)) if "".join(own).strip()), None)
+    if row is None:
+        return cells
+    words = [re.sub(r"[\W_]", "", column[row].casefold()) for column in cells]
+    found = [[place for place, word in enumerate(words) if heading.fullmatch(word)] for heading in HEADINGS]
+    if [*map(len, found)] != [1, 1, 1] and ([*map(len, found)] != [1, 1, 0] or sum(map(bool, words)) > 2):
+        return cells
+    blank = np.full(len(cells[0]), "", object)
+    cells = [*(cells[places[0]] if places else blank for places in found), blank]
+    for column in cells:
+        column[row] = ""
+    return cells
 
 
 def given_trials(rows: Iterable[Sequence[Any]]) -> Trials:

@@ -19,6 +19,7 @@ MACHINE_LABEL = re.compile(
     rf"^({LEAD})(?:[\[(]{ANONYMOUS}[\])]:?|{ANONYMOUS}:|\[[^\[\]\n<>]{{1,{limits.NAME_LENGTH}}}\]:)[ \t]*(?=\S)",
     re.IGNORECASE | re.MULTILINE,
 )
+TAG_LIKE = re.compile(r"<[^\s<>][^<>]*>|\{\\[^{}]*\}")
 LOOK_ALIKES = str.maketrans("<>{}", "‹›｛｝")
 
 
@@ -35,6 +36,11 @@ def with_voice(payload: str, name: str | None) -> str:
 def with_prefix(payload: str, name: str | None) -> str:
     """SRT's custom. It has no escapes, so brackets that would make a name into markup become look-alikes."""
     return f"{name.translate(LOOK_ALIKES)}: {payload}" if name else payload
+
+
+def without_markup(text: str) -> str:
+    """Plain text as an SRT payload: what a player would take for a tag, such as `<laugh>`, gets look-alikes."""
+    return TAG_LIKE.sub(lambda tag: tag[0].translate(LOOK_ALIKES), text)
 
 
 def prefixes(payloads: Sequence[str]) -> list[str | None]:

@@ -9,7 +9,7 @@ from gpuspk.errors import UserError
 from gpuspk.io.paths import write_text
 from gpuspk.io.tables import write_table
 from gpuspk.io.timeline import Timeline
-from gpuspk.io.transcripts.markup import with_prefix, with_voice
+from gpuspk.io.transcripts.markup import with_prefix, with_voice, without_markup
 from gpuspk.io.transcripts.naming import NAMED, Cue
 from gpuspk.io.transcripts.passages import UNSPACED
 from gpuspk.io.transcripts.timings import clock
@@ -77,7 +77,8 @@ def _markdown(title: str, cues: Sequence[Cue]) -> Iterable[str]:
 
 def _srt(title: str, cues: Sequence[Cue]) -> Iterable[str]:
     for number, cue in enumerate(sorted(cues, key=lambda cue: cue.start), 1):
-        yield f"{number}\n{clock(cue.start, ',')} --> {clock(cue.end, ',')}\n{with_prefix(cue.text, cue.speaker)}\n\n"
+        text = with_prefix(without_markup(cue.text), cue.speaker)
+        yield f"{number}\n{clock(cue.start, ',')} --> {clock(cue.end, ',')}\n{text}\n\n"
 
 
 def _webvtt(title: str, cues: Sequence[Cue]) -> Iterable[str]:

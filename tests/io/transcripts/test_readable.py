@@ -47,6 +47,11 @@ def test_subtitles_read_back(tmp_path, kind, count):
     assert [*name_transcript(tmp_path / f"m.{kind}", TIMELINE).cues[:count]] == CUES[:count]
 
 
+def test_srt_shows_text_as_text(tmp_path):
+    cues = [Cue(1, 2, "<laugh> 1 < 2 > 0 {\\an8} {a}", None)]
+    assert written(tmp_path, "srt", cues).splitlines()[2] == "‹laugh› 1 < 2 > 0 ｛\\an8｝ {a}"
+
+
 def test_formats_as_people_type_them():
     assert check_formats(" CSV, .txt,") == ["txt", "csv"] and check_formats("none") == []
     with pytest.raises(UserError, match="'docx' is not a format"):

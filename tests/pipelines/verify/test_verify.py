@@ -19,6 +19,7 @@ from gpuspk.errors import UserError
 from gpuspk.io.corpora.trials import read_trials, write_scores
 from gpuspk.ops.detection import Det
 from gpuspk.ops.pairs import paired_products
+from gpuspk.pipelines import utterances
 from gpuspk.pipelines.verify import embeddings, gmm_ubm
 from gpuspk.settings import GmmSettings, Settings
 from tests.talk import PEOPLE, saved, voice
@@ -62,6 +63,8 @@ def test_paired_products_are_entries_of_the_whole_product(seed, height, width, c
         "a.wav\tb/é.wav\tTGT\t\na.wav\tNA\timp\t\n",
         'label,enrol,test,\n1.0,"a.wav", b/é.wav,\n0.0,a.wav,NA,\n,,,\n',
         "a.wav;b/é.wav;1\na.wav;NA;0\n",
+        "\n,Test,Enrolment,Target\n0,b/é.wav,a.wav,1\n1,NA,a.wav,0\n",
+        "modelid\tsegmentid\tside\ttargettype\na.wav\tb/é.wav\ta\ttarget\na.wav\tNA\ta\tnontarget\n",
     ],
 )
 def test_lists_are_read_as_people_save_them(tmp_path, text):
@@ -89,6 +92,8 @@ def test_keys_that_look_like_labels_and_names_with_spaces(tmp_path):
         ("1 my a.wav b.wav\n", "line 1: it has more than three"),
         ("1 a b\n0 a b c d e\n", "line 2"),
         ("a\n", "one field"),
+        ("1,a,b\n#N/A,a,b\n", "line 2: it has no label"),
+        ("test,enrol,label\na,b,1\na,b,?\n", "line 3: it has no label"),
     ],
 )
 def test_a_bad_list_is_explained(tmp_path, text, message):
@@ -138,6 +143,18 @@ def test_kaldis_keys_stand_for_segments_and_speakers(corpus, tmp_path):
     (tmp_path / "trials").write_text("cori nobody target\n")
     with pytest.raises(UserError, match=r"no audio for nobody in .*--audio"):
         gpuspk.verify(tmp_path / "trials")
+
+
+def test_the_segments_of_a_long_recording_are_let_go_as_it_is_read():
+    class Long:
+        def mono_blocks(self, seconds):
+            for self.blocks in range(1, 10):
+                yield torch.arange(480_000) + 480_000 * (self.blocks - 1)
+
+    source, spans = Long(), [(100, 175), (29, 31), (0, 2), (250, 999), (280, 281)]
+    pieces = utterances._pieces({n: utterances.Utterance("", source, *span) for n, span in enumerate(spans)})
+    found = [(n, int(wave[0]) / 16_000, len(wave) / 16_000, source.blocks) for n, wave in pieces]
+    assert found == [(2, 0, 2, 1), (1, 29, 2, 2), (0, 100, 20, 6), (0, 120, 55, 6), (3, 250, 20, 9)]
 
 
 def test_the_gmm_ubm_ratio_is_that_of_the_adapted_models(monkeypatch):
