@@ -45,7 +45,7 @@ def compact_audio(source: Source) -> bytes:
     import av
 
     with av.open(content := BytesIO(), "w", "webm") as file:
-        stream = file.add_stream("libopus", RATE, {"compression_level": "4"}, layout="mono", bit_rate=BITS_A_SECOND)
+        stream = file.add_stream("libopus", RATE, {"compression_level": "1"}, layout="mono", bit_rate=BITS_A_SECOND)
         file.start_encoding()
         for number, block in enumerate(source.mono_blocks(BLOCK_SECONDS)):
             frame = av.AudioFrame.from_ndarray(block.clamp(-1, 1).numpy()[None], "flt", "mono")

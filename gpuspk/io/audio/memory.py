@@ -31,6 +31,8 @@ def memory_track(given: Samples) -> Track:
         samples = (samples.float() if samples.is_floating_point() else samples).numpy(force=True)
     if samples.ndim not in (1, 2) or samples.dtype.kind not in "fiu":
         raise UserError(f"The samples are {samples.dtype} of shape {samples.shape}. Give real (n,) or (channels, n).")
+    if samples.dtype.kind != "f" and samples.itemsize == 8:
+        raise UserError(f"The samples are {samples.dtype}, whose full scale is unknown. Give floats, int16 or int32.")
     data = np.atleast_2d(samples)
     data = data.T if 0 < data.shape[1] < len(data) or not len(data) else data
     floats = data.dtype.kind == "f"

@@ -36,9 +36,12 @@ class Trials:
 
 def read_trials(path: Path) -> Trials:
     """Lines of `LABEL ENROLMENT TEST`, `ENROLMENT TEST LABEL` or `ENROLMENT TEST`, also as a spreadsheet saves them."""
+    return _parsed(read_text(path, _LARGEST), path)
+
+
+def _parsed(text: str, path: Path | str) -> Trials:
     import pandas as pd
 
-    text = read_text(path, _LARGEST)
     text = COMMENT.sub("", text) if "#" in text else text
     first = re.match(r"[\s,;]*(.*)", text)[1].strip()  # type: ignore[index]
     marks = ["\t", *(mark for mark in ";," if len(first.split()) == 1 or first.count(mark) == 2)]
@@ -79,8 +82,12 @@ def _by_headings(cells: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def given_trials(rows: Iterable[Sequence[Any]]) -> Trials:
-    """The same from Python, as tuples."""
-    cells = [[*map(str, row), "", "", "", ""][:4] for row in rows]
+    """The same from Python, as tuples, lines or a `DataFrame`."""
+    if hasattr(rows, "to_csv"):
+        return _parsed(
+            rows.to_csv(sep="\t", index=False, header=any(isinstance(own, str) for own in rows)), "The table"
+        )
+    cells = [[*(row.split() if isinstance(row, str) else map(str, row)), "", "", "", ""][:4] for row in rows]
     return _trials([*np.array(cells, object).reshape(-1, 4).T], "The trials, row")
 
 

@@ -18,6 +18,8 @@ from gpuspk.io.meeting.tracks import Tracks, read_tracks
 from gpuspk.io.meeting.units import HEIGHT_METRES, IN_METRES, ROOM_METRES
 from gpuspk.io.paths import printable
 
+NO_SOUND = 3e-3  # of the loudest channel's amplitude
+
 
 @dataclass(frozen=True, eq=False)
 class Array:
@@ -142,8 +144,10 @@ class Meeting:
 
 
 def typical_channel(block: Tensor) -> Tensor:
-    """The one of (channels, n) whose level is the median, and so is neither dead nor noisy."""
-    return block[block.norm(dim=1).argsort()[len(block) // 2]]
+    """Of the (channels, n) that have sound, the one whose level is the median, and so is neither faint nor noisy."""
+    levels, order = block.norm(dim=1).sort()
+    dead = (levels < NO_SOUND * levels[-1]).sum()
+    return block[order[(dead + len(block)) // 2]]
 
 
 def device_meeting(name: str, path: Path, sound: Path | Samples, device: str, keep: tuple[int, ...] | None) -> Meeting:

@@ -19,6 +19,7 @@ from gpuspk.ops.array.srp import STEP_METRES, pairs_of
 
 FEWEST = 8  # chunks of talk; with fewer, nothing is said
 SWING = 12.0  # dB by which two close microphones' levels part as the talker changes; an array's stay within a few
+NO_SOUND = 1e-5  # of the power of the loudest channel
 TWINS = 0.9999  # correlation of two channels that are one
 SOUND, POOR = 0.93, 0.6  # a fit that needs no search; one that is of no use
 BETTER, SAME = 0.04, 0.01  # by which another layout must fit better; within which two fit alike
@@ -91,6 +92,8 @@ def judge(onsets: Onsets, levels: Tensor, microphones: Tensor, channels: list[in
     sound, useless = Verdict(rows, microphones), Verdict([], microphones[:0])
     if levels.any(1).sum() < FEWEST:
         return sound
+    if (levels.sum(0) > NO_SOUND * levels.sum(0).max()).sum() < 2:
+        return replace(useless, findings=("only one of its channels has any sound",))
     if _swing(levels[levels.any(1)]) > SWING:
         cause = "which channel is loudest changes with the talker, as with close microphones and not in an array"
         return replace(useless, findings=(cause,))

@@ -11,6 +11,7 @@ from gpuspk.constants import RATE
 from gpuspk.device import ahead
 from gpuspk.errors import UserError
 from gpuspk.io.audio import Resampler
+from gpuspk.io.audio.memory import memory_track
 from gpuspk.io.bank import Bank
 from gpuspk.io.bank.given import GivenBank, open_bank
 from gpuspk.io.sources import Recording
@@ -21,7 +22,8 @@ from gpuspk.pipelines.online.history import revise
 from gpuspk.pipelines.online.stream import Decision, Stream, push_together
 from gpuspk.settings import DEFAULTS, Settings
 
-PIECE = 60 * RATE  # samples that go through the networks at once, at most
+PIECE = 60  # seconds that go through the networks at once, at most
+WILD = 2.0**15  # a larger sample is damage on any scale, and counts as silence
 
 
 class Listener:
@@ -38,19 +40,22 @@ class Listener:
     def push(self, samples: Tensor | np.ndarray | tuple[Tensor | np.ndarray, int]) -> list[Decision]:
         """Take one channel of float samples at 16 kHz, or `(samples, rate)`. Returns the decisions that are final."""
         given, rate = samples if isinstance(samples, tuple) else (samples, RATE)
-        samples = torch.as_tensor(given).detach().cpu()
-        if samples.ndim != 1 or not samples.is_floating_point():
-            raise UserError(f"Expected one channel of floats, but found {samples.dtype} {tuple(samples.shape)}.")
+        track = memory_track((given := given if isinstance(given, Tensor) else np.asarray(given), rate))
+        if track.channels != 1 or not (track.floats or isinstance(samples, tuple)):
+            raise UserError(f"Expected one channel of floats, but found {given.dtype} {tuple(given.shape)}.")
         if rate != self._rate:
-            if self._samples or not rate > 0:
-                raise UserError(f"The rate is {rate}, but it must be above 0, and the same in every push.")
+            if self._samples:
+                raise UserError(f"The rate is {rate}, but it must be the same in every push.")
             self._rate, self._resampler = rate, Resampler(rate)
-        samples = self._resampler.push(samples.float().nan_to_num(0.0, 0.0, 0.0))
-        return [decision for piece in samples.split(PIECE) for decision in self._push(piece)]
+        pieces = (
+            np.where(abs(own[0]) <= WILD, own[0], 0) for own in track.chunks(PIECE * track.rate, lambda note: None)
+        )
+        return [decision for piece in pieces for decision in self._push(self._resampler.push(piece))]
 
     def flush(self) -> list[Decision]:
         """The remaining decisions, once the audio has ended."""
-        return self._push(self._resampler.push(torch.zeros(0), last=True), last=True)
+        rest, self._resampler = self._resampler.push(torch.zeros(0), last=True), Resampler(self._rate)
+        return self._push(rest, last=True)
 
     @property
     def now(self) -> Decision | None:

@@ -37,8 +37,8 @@ class FrontEnd:
         self._waiting = self._ticks = 0  # samples that fill no stride yet; ticks given out
 
     def push(self, samples: Tensor, last: bool = False) -> list[Tick]:
-        """The ticks that float32 samples on the CPU complete."""
-        audio = np.concatenate([self._audio, samples.nan_to_num(0.0, 0.0, 0.0).numpy()])
+        """The ticks that finite float32 samples on the CPU complete."""
+        audio = np.concatenate([self._audio, samples.numpy()])
         waiting, ticks = self._waiting + len(samples), []
         self._waiting = 0 if last else waiting % STRIDE
         new = torch.from_numpy(audio[len(audio) - waiting : len(audio) - self._waiting])

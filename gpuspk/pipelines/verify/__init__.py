@@ -67,7 +67,7 @@ def verify(
     trials: str | PathLike | Iterable[Sequence[Any]],
     out: str | PathLike | None = None,
     settings: Settings = DEFAULTS,
-    audio: Paths | Mapping[str, Sounds] | None = None,
+    audio: Paths | Mapping[Any, Sounds] | None = None,
     ubm: str | PathLike | None = None,
     progress: Callable[..., None] = lambda *_, **__: None,
 ) -> Verification:
@@ -85,7 +85,11 @@ def verify(
     if path and out and path.resolve() in {Path(out, name).resolve() for name in (SCORES, FIGURES, DET)}:
         raise UserError(f"The results would replace {path}. Choose another output folder.")
     listed = read_trials(path) if path else given_trials(trials)  # type: ignore[arg-type]
-    places = audio if isinstance(audio, Mapping) else path_list(audio or [(path or Path()).parent, Path()])
+    places = (
+        {str(name): own for name, own in audio.items()}
+        if isinstance(audio, Mapping)
+        else path_list(audio or [(path or Path()).parent, Path()])
+    )
     utterances, owners = find_audio(listed.names, places, settings.channels)
     pairs = torch.from_numpy(listed.enrolments), torch.from_numpy(listed.tests)
     tell = partial(progress, total=len(utterances))

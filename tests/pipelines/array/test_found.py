@@ -166,6 +166,12 @@ def test_channels_that_are_no_array_are_heard_as_a_recording(bank, sound, tmp_pa
         assert words in " ".join(timeline.notes) and sum(timeline.talk_time().values()) > 9
 
 
+def test_an_array_with_one_working_microphone_is_heard_and_says_so(bank, sound, tmp_path):
+    path = meeting(tmp_path, sound * torch.tensor([[0], [1], [0], [0]]))
+    assert "only one of its channels" in identify(bank, path, CPU).notes[0]
+    assert next(load_meeting(path).mono_blocks(5)).any()  # which the report plays, and Whisper hears
+
+
 @pytest.mark.parametrize("samples", [100, 20_000])
 def test_silence_gives_no_turn(bank, tmp_path, samples):
     timeline = identify(bank, meeting(tmp_path, torch.zeros(4, samples)), CPU)

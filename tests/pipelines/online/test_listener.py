@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import soxr
 import torch
@@ -91,6 +92,17 @@ def test_a_large_bank_s_shortlist_has_the_odds_of_the_whole(bank, monkeypatch):
     assert whole.names[person] == "John" and float(best) == pytest.approx(
         float(odds[0, people.index(person)]), abs=1e-3
     )
+
+
+def test_blocks_as_sound_libraries_give_them_and_a_listener_that_goes_on_after_a_flush(bank):
+    pcm = (soxr.resample(SAMPLES[: 6 * RATE].numpy(), RATE, 48_000) * 32767).astype("int16")
+    listener = gpuspk.Listener(bank)
+    listener.push((torch.full((4800,), 1e30), 48_000))
+    for block in (np.frombuffer(pcm.tobytes(), "int16"), pcm[:, None]):
+        decisions = listener.push((block, 48_000)) + listener.flush()
+        assert [decision.speaker for decision in decisions].count("Cori") > 40
+    with pytest.raises(gpuspk.UserError, match="int64, whose full scale"):
+        listener.push((pcm.tolist(), 48_000))
 
 
 def test_integer_samples_are_refused(bank):

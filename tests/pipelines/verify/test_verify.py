@@ -3,6 +3,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -16,7 +17,7 @@ from sklearn.metrics import roc_curve
 import gpuspk
 from gpuspk.cli.app import main
 from gpuspk.errors import UserError
-from gpuspk.io.corpora.trials import read_trials, write_scores
+from gpuspk.io.corpora.trials import given_trials, read_trials, write_scores
 from gpuspk.ops.detection import Det
 from gpuspk.ops.pairs import paired_products
 from gpuspk.pipelines import utterances
@@ -73,6 +74,18 @@ def test_lists_are_read_as_people_save_them(tmp_path, text):
     names = np.array(trials.names)
     assert (names[trials.enrolments].tolist(), names[trials.tests].tolist()) == (["a.wav"] * 2, ["b/é.wav", "NA"])
     assert trials.labels.tolist() == [True, False]
+
+
+def test_rows_lines_and_tables_are_the_same_list():
+    rows = [(1, "a", "b"), (0, "a", "c")]
+    table = pd.DataFrame(rows, columns=["label", "enrol", "test"])
+    for same in (rows, ["1 a b\n", "0 a c"], pd.DataFrame(rows), table.iloc[:, ::-1]):
+        trials = given_trials(same)
+        assert [(trials.names[a], trials.names[b]) for a, b in zip(trials.enrolments, trials.tests, strict=True)] == [
+            ("a", "b"),
+            ("a", "c"),
+        ]
+        assert trials.labels.tolist() == [True, False]
 
 
 def test_keys_that_look_like_labels_and_names_with_spaces(tmp_path):
@@ -136,7 +149,7 @@ def test_kaldis_keys_stand_for_segments_and_speakers(corpus, tmp_path):
     (tmp_path / "trials").write_text("cori j1 nontarget\nc1 c2 target\n")
     cori, john = voice("Cori", "enroll"), voice("John", "talk")
     audio = {"c1": (cori[:32_000], 16_000), "c2": (cori[40_000:96_000], 16_000), "j1": (john[16_000:64_000], 16_000)}
-    expected = gpuspk.verify([("c", "j1"), ("c1", "c2")], audio=audio | {"c": [audio["c1"], audio["c2"]]})
+    expected = gpuspk.verify([(7, "j1"), ("c1", "c2")], audio=audio | {7: [audio["c1"], audio["c2"]]})
     assert expected.figures["eer"] is None
     np.testing.assert_allclose(gpuspk.verify(tmp_path / "trials").scores, expected.scores, atol=1e-3)
 
