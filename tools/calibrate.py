@@ -12,7 +12,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
+from statistics import mean
 
 import torch
 from labelled import Enrolment, Labelled, clips, enrolment, evidence_of, is_right, label, recordings
@@ -23,9 +25,10 @@ from torch.nn.functional import one_hot
 
 from gpuspk import Settings
 from gpuspk.models.calibration import EmbedderCalibration, SegmenterCalibration, Weights, save_calibration, weighted
-from gpuspk.models.diarization.clustering import Clustering, merge_terms
+from gpuspk.models.diarization.clustering import Clustering, Links, merge_terms
 from gpuspk.models.diarization.diarizer import Diarizer
 from gpuspk.models.diarization.resegmentation import overlap_terms, speech_terms, voice_terms
+from gpuspk.models.diarization.segments import local_links
 from gpuspk.models.speaker.scoring import Scoring, Voices, reliability
 from gpuspk.pipelines.mono.decide import undoubted_turns
 from gpuspk.pipelines.stages import load_diarizer
@@ -36,7 +39,8 @@ PURE = 0.8  # share of a segment that one person must hold for it to be theirs
 # The tuning voices are all of the cohort's kind, so they cannot show how much to trust it. This is most of s-norm's 1.
 COHORT = 2 / 3
 STRANGERS = 0.02  # the most that may get a name from a bank of 20
-MISCOUNT = 0.01  # what a voice too many or too few costs, beside the share of speech that is confused
+# What they cost beside the share of speech that is confused. Someone who is lost in another's voice gets a wrong name.
+EXTRA_VOICE, LOST_TALKER = 0.01, 0.03
 SLACK = 0.002  # of that cost, which is given up for merging more readily: real talk varies more than read speech
 OUTLIERS = 0.4  # of `settled`: less speech is mostly chance, and would now and then make a voice of its own
 
@@ -82,41 +86,47 @@ def fit_sharpness(whole: Sequence[Labelled], settled: float) -> float:
     return logistic_weights(torch.cat(rows), torch.cat(same))[0]
 
 
-def clustering_cost(recording: Labelled, calibration: EmbedderCalibration) -> float:
+def clustering_cost(recording: Labelled, links: Links | None, clustering: Clustering) -> float:
     parts = Voices.of(recording.embeddings, recording.segments.seconds)
-    held = one_hot(Clustering(calibration)(parts)).T.float() @ recording.held
+    held = one_hot(clustering(parts, links)).T.float() @ recording.held
     right = held[linear_sum_assignment(held, maximize=True)].sum() / held.sum().clamp_min(1e-9)
-    people = owners(recording).unique().ge(0).sum()
-    return float(1 - right + MISCOUNT * abs(len(held) - people))
+    people, found = {*owners(recording).tolist()} - {-1}, {*held.argmax(1).tolist()}
+    return float(1 - right + EXTRA_VOICE * (len(held) - len(found)) + LOST_TALKER * len(people - found))
 
 
 def fit_merge(
     whole: Sequence[Labelled], cut: Sequence[Labelled], calibration: EmbedderCalibration
 ) -> EmbedderCalibration:
-    """Coordinate descent on the clusters' cost. A point is the cosine needed at two reliabilities, and `least`."""
+    """Descent on the clusters' cost, along one or two axes at a time.
+
+    A point is the cosine needed at two reliabilities, `least` and `link`.
+    """
     sharpness = fit_sharpness(whole, calibration.settled)
+    linked = [[(own, local_links(own.segmentation, own.segments)) for own in some] for some in (whole, cut)]
     short = float(reliability(torch.tensor(2.0), calibration.settled)) ** 2
 
     def at(point: Weights) -> EmbedderCalibration:
-        brief, endless, least = point
+        brief, endless, least, link = point
         slope = (endless - brief) / (1 - short)
         merge = tuple(sharpness * weight for weight in (1, -slope, slope - endless))
-        return replace(calibration, merge=merge, least=max(least, OUTLIERS * calibration.settled))
+        return replace(calibration, merge=merge, least=max(least, OUTLIERS * calibration.settled), link=link)
 
     @cache
     def cost(point: Weights) -> float:
-        return sum(sum(clustering_cost(own, at(point)) for own in some) / len(some) for some in (whole, cut)) / 2
+        clustering = Clustering(at(point))
+        return mean(mean(clustering_cost(*own, clustering) for own in some) for some in linked)
 
-    best, steps = (0.5 * short, 0.6, 1.5), (0.04 * short, 0.04, 0.5)
+    best, steps = (0.5 * short, 0.6, 1.5, 0.0), (0.04 * short, 0.04, 0.5, 1.0)
 
-    def moved(axis: int, way: int) -> Weights:
-        return tuple(round(value + way * steps[axis] * (k == axis), 6) for k, value in enumerate(best))
+    def moved(*ways: int) -> Weights:
+        return tuple(round(value + way * step, 6) for value, way, step in zip(best, ways, steps, strict=True))
 
-    while cost(next_best := min((moved(k, way) for k in range(3) for way in (-1, 1)), key=cost)) < cost(best):
+    ways = [way for way in product((0, -1, 1), repeat=len(best)) if sum(map(abs, way)) <= 2]
+    while (next_best := min((moved(*way) for way in ways), key=cost)) != best:
         best = next_best
     lowest = cost(best)
-    while cost(moved(1, -1)) < lowest + SLACK:
-        best = moved(1, -1)
+    while cost(moved(0, -1, 0, 0)) < lowest + SLACK:
+        best = moved(0, -1, 0, 0)
     return at(best)
 
 
@@ -151,7 +161,7 @@ def fit_frames(whole: Sequence[Labelled], diarizer: Diarizer) -> SegmenterCalibr
     """The constants are set so that the default `naming.speech_threshold` falls where both answers are as likely."""
     terms, present = [], []
     for recording in whole:
-        shares = diarizer.shares(len(recording.talking), recording.segments, recording.embeddings)[0]
+        shares = diarizer.shares(recording.segmentation, recording.segments, recording.embeddings)[0]
         people = one_hot((shares.T @ recording.talking.float()).argmax(1), len(recording.names))  # of each voice
         terms.append(voice_terms(recording.segmentation, recording.spectra, shares))
         present.append(recording.talking[:, None] & people.bool())

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 SAMPLES = 14 * RATE  # of a voice
 GRAIN = 3200  # samples: the lengths from which voices are resampled are multiples of this
 PEAK_RATE, WARM_UP = 4e-3, 0.05
+AT_ONCE = 4  # batches that a GPU simulates together, since that takes many small operations
 SMALLER, ECHOES, KEPT = 8, 4, 400  # on a CPU: how much smaller a batch is, how often an example serves, batches kept
 
 
@@ -76,7 +77,8 @@ def batches(simulate: Callable[[int], Sequence[Tensor]], size: int, device: torc
     A CPU simulates more slowly than it learns, so there most of a batch are recent examples again (data echoing).
     """
     while device.type == "cuda":
-        yield simulate(size)
+        made = simulate(AT_ONCE * size)
+        yield from ([part[first::AT_ONCE] for part in made] for first in range(AT_ONCE))
     size //= SMALLER
     recent: deque[tuple[Tensor, ...]] = deque(maxlen=KEPT * size)
     while True:

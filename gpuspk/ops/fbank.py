@@ -19,17 +19,18 @@ PREEMPHASIS = 0.97
 
 @cache
 def _tables(device: torch.device) -> tuple[Tensor, Tensor]:
-    """Povey's window (SIZE), and the triangles (bins, BANKS)."""
+    """Povey's window, with zeros up to FFT_SIZE, and the triangles (bins, BANKS)."""
     triangles = mel_triangles(FFT_SIZE, BANKS, LOWEST, RATE / 2)
-    return torch.hann_window(SIZE, periodic=False).pow(0.85).to(device), triangles.float().to(device)
+    window = pad(torch.hann_window(SIZE, periodic=False).pow(0.85), (0, FFT_SIZE - SIZE))
+    return window.to(device), triangles.float().to(device)
 
 
 def fbank(waves: Tensor) -> Tensor:
     """(..., samples) to (..., frames, BANKS), for every whole frame of 25 ms, 10 ms apart."""
-    frames = waves.unfold(-1, SIZE, HOP)
-    window, triangles = _tables(frames.device)
-    emphasised = torch.sub(frames, pad(frames[..., :-1], (1, 0)), alpha=PREEMPHASIS)
-    emphasised[..., 0] *= 1 - PREEMPHASIS
-    emphasised.sub_(frames.mean(-1, keepdim=True), alpha=1 - PREEMPHASIS)
-    spectra = torch.fft.rfft(emphasised.mul_(window), FFT_SIZE)
+    window, triangles = _tables(waves.device)
+    # Kaldi emphasises each frame by itself, which differs only at its first sample, where the window is 0.
+    emphasised = torch.sub(waves, pad(waves[..., :-1], (1, 0)), alpha=PREEMPHASIS)
+    frames = pad(emphasised, (0, FFT_SIZE - SIZE)).unfold(-1, FFT_SIZE, HOP)
+    means = waves.unfold(-1, SIZE, HOP).mean(-1, keepdim=True)
+    spectra = torch.fft.rfft(torch.sub(frames, means, alpha=1 - PREEMPHASIS).mul_(window))
     return product(power(spectra), triangles).clamp_min_(torch.finfo(torch.float32).eps).log_()

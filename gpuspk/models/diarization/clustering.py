@@ -4,6 +4,7 @@ Only the segments' Gram matrix is needed, which is small, so the many small step
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,6 +17,7 @@ from gpuspk.ops.tiles import product
 AT_ONCE = 512  # more are clustered half by half
 AMPLE = 60.0  # seconds; less speech throws up fewer outliers, so that a voice needs less of it
 FINER = 1.0  # log-odds by which the threshold rises at a time while there are too few voices
+GLIMPSE = 0.5  # windows in which two clusters must meet for their local speakers to count by half
 APART = 1e6  # log-odds against one person being the main voice of two channels
 
 
@@ -25,6 +27,13 @@ def merge_terms(gram: Tensor, seconds: Tensor, settled: float) -> Tensor:
     return torch.stack([gram / norms / norms[:, None], sure[:, None] * sure, torch.ones_like(gram)], -1)
 
 
+class Links(NamedTuple):
+    """What a segmenter's local speakers say of each two parts: (parts, parts), on the CPU. Both add up over parts."""
+
+    met: Tensor  # the windows that hold both
+    same: Tensor  # those in which they are one local speaker
+
+
 @dataclass(frozen=True)
 class Clustering:
     calibration: EmbedderCalibration
@@ -32,7 +41,7 @@ class Clustering:
     fewest: int = 1
     most: int | None = None
 
-    def __call__(self, parts: Voices) -> Tensor:
+    def __call__(self, parts: Voices, links: Links | None = None) -> Tensor:
         """The voice (parts) of each segment, or of each voice of a recording's pieces, from 0 and on the CPU."""
         count = len(parts.seconds)
         if count > AT_ONCE:
@@ -40,7 +49,7 @@ class Clustering:
             first, second = loose(parts.at(slice(half))), loose(parts.at(slice(half, None)))
             labels = torch.cat([first, second + first.max() + 1])
             return self._cluster(parts.grouped(labels, int(labels.max()) + 1))[labels]
-        return self._cluster(parts) if count else torch.zeros(0, dtype=torch.long)
+        return self._cluster(parts, links) if count else torch.zeros(0, dtype=torch.long)
 
     def around(self, parts: Voices, anchors: list[int]) -> Tensor:
         """The voice (parts) of each voice of separate channels. Two `anchors` are two people, unless `most` forbids."""
@@ -63,12 +72,13 @@ class Clustering:
         terms = merge_terms(gram, seconds, self.calibration.settled)
         return (weighted(terms, self.calibration.merge) > self.threshold).float() @ seconds
 
-    def _pairs(self, parts: Voices) -> "Pairs":
-        return Pairs(product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double(), self.calibration)
+    def _pairs(self, parts: Voices, links: Links | None = None) -> "Pairs":
+        known = product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double(), self.calibration
+        return _Linked(*known, links) if links else Pairs(*known)
 
-    def _cluster(self, parts: Voices) -> Tensor:
-        pairs, alone = self._pairs(parts), torch.arange(len(parts.seconds))
-        threshold, least = self.threshold, self.calibration.least * min(1, float(pairs.seconds.sum()) / AMPLE) ** 0.5
+    def _cluster(self, parts: Voices, links: Links | None = None) -> Tensor:
+        pairs, alone = self._pairs(parts, links), torch.arange(len(parts.seconds))
+        threshold, least = self.threshold, self.calibration.least * min(1, float(pairs.seconds.sum()) / AMPLE)
         while True:
             labels = alone
             for _ in range(2):
@@ -119,6 +129,18 @@ class Pairs:
         scale = (members * pull).sum(0).clamp_min(1e-12).sqrt() * reliability(sizes, self.calibration.settled)
         nearest = (pull / scale).masked_fill(~kept, -torch.inf).argmax(1)
         return _compact(labels.where(sizes[labels] == self.seconds, nearest).where(kept[labels], nearest))
+
+
+@dataclass(frozen=True)
+class _Linked(Pairs):
+    links: Links
+
+    def odds(self, labels: Tensor) -> Tensor:
+        """Windows overlap and err alike, so it is their mean that counts."""
+        members = one_hot(labels).double()
+        met, same = (members.T @ own @ members for own in self.links)
+        prior = self.calibration.link * (2 * same - met) / (met + GLIMPSE)
+        return super().odds(labels) + (prior + prior.T) / 2
 
 
 def _compact(labels: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from gpuspk.device import upload
 from gpuspk.models.diarization.clustering import Clustering
 from gpuspk.models.diarization.discriminant import whitened_spectra
 from gpuspk.models.diarization.resegmentation import resegment
-from gpuspk.models.diarization.segments import Segments, cut_segments
+from gpuspk.models.diarization.segments import Segments, cut_segments, local_links
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation, Segmenter
 from gpuspk.models.speaker.embedder import Embedder
 from gpuspk.models.speaker.scoring import Voices, reliability
@@ -86,23 +86,24 @@ class Diarizer:
             torch.cat(speech), linked, torch.cat(certainty), parts.grouped(labels, int(labels.max()) + 1)
         )
 
-    def shares(self, frames: int, segments: Segments, embeddings: Tensor, whole: bool = True) -> tuple[Tensor, Voices]:
+    def shares(
+        self, segmentation: Segmentation, segments: Segments, embeddings: Tensor, whole: bool = True
+    ) -> tuple[Tensor, Voices]:
         """The voices of a piece, and the chance of each (frames, voices) in the frames of its segments."""
         device, calibration = embeddings.device, self.clustering.calibration
         parts = Voices.of(embeddings, upload(segments.seconds, device))
-        labels = (self.clustering if whole else replace(self.clustering, fewest=1, most=None))(parts)
+        clustering = self.clustering if whole else replace(self.clustering, fewest=1, most=None)
+        labels = clustering(parts, local_links(segmentation, segments))
         voices = parts.grouped(upload(labels, device), max(labels.tolist(), default=0) + 1)
         cosines = product(embeddings, voices.embeddings.T) / reliability(voices.seconds, calibration.settled)
-        owners = torch.zeros(frames, dtype=torch.long)
-        for number, own in enumerate(segments.frames, 1):
-            owners[own] = number
+        owners = segments.owners(len(segmentation.speech))
         return pad((calibration.merge[0] * cosines).softmax(1), (0, 0, 1, 0))[upload(owners, device)], voices
 
     def diarize(
         self, segmentation: Segmentation, spectra: Tensor, segments: Segments, embeddings: Tensor, whole: bool
     ) -> Diarization:
         """The cheap part of a call, for one piece."""
-        shares, voices = self.shares(len(segmentation.speech), segments, embeddings, whole)
+        shares, voices = self.shares(segmentation, segments, embeddings, whole)
         speech, chances = resegment(segmentation, spectra, shares, self.segmenter.calibration)
         if not segments.frames:  # a click or a cough, of no voice
             speech.fill_(SILENT)

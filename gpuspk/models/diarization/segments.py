@@ -7,8 +7,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gpuspk.constants import RATE
+from gpuspk.models.diarization.clustering import Links
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation
 from gpuspk.models.speaker.embedder import SEGMENT
+from gpuspk.ops.sliding import half_overlapping
 
 SHORTEST = 6  # frames; less is not embedded
 PAUSE = 6  # frames after which another person may be talking, where nothing else tells
@@ -25,6 +27,12 @@ class Segments(NamedTuple):
         """Those of `index`, each its own leader."""
         frames = [self.frames[number] for number in index.tolist()]
         return Segments(frames, self.seconds[index], torch.arange(len(index)))
+
+    def owners(self, frames: int) -> Tensor:
+        """(frames): the number of each one's segment, from 1, or 0 for none."""
+        sizes = torch.tensor([len(own) for own in self.frames], dtype=torch.long)
+        held = torch.cat([sizes[:0], *self.frames])
+        return sizes.new_zeros(frames).index_put_((held,), torch.repeat_interleave(sizes) + 1)
 
 
 def solo_chance(segmentation: Segmentation) -> Tensor:
@@ -60,6 +68,18 @@ def cut_segments(segmentation: Segmentation) -> Segments:
         leaders = ((own[:, None] == own).all(2) * (1 + seconds)).argmax(1)
     parts = solo[order].split(sizes) if sizes else ()
     return Segments([parts[index] for index in kept.tolist()], seconds, leaders)
+
+
+def local_links(segmentation: Segmentation, segments: Segments) -> Links | None:
+    """A segment counts in a window by its share there, and the less if it is under a second."""
+    if segmentation.local is None:
+        return None
+    local = segmentation.local.cpu()
+    owners = half_overlapping(segments.owners(len(segmentation.speech)), local.shape[1])
+    talk = local.new_zeros(len(local), len(segments.frames) + 1, local.shape[2])
+    talk = talk.scatter_add_(1, owners[..., None].expand_as(local), local)[:, 1:].transpose(0, 1)
+    presence = talk * (segments.seconds.clamp_max(1) / talk.new_tensor([*map(len, segments.frames)]))[:, None, None]
+    return Links(*((own @ own.T).double() for own in (presence.sum(2), presence.flatten(1))))
 
 
 def _local_speakers(segmentation: Segmentation, frames: Tensor) -> Tensor:

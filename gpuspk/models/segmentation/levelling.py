@@ -2,10 +2,10 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
 
 from gpuspk.models.segmentation.segmenter import STEP
 from gpuspk.ops.sliding import moving_max, moving_mean
+from gpuspk.ops.tiles import product
 
 NEAR, AROUND = 7, 100  # frames on each side that give a sound's own level, and the loudest and faintest around it
 BELOW_PEAK, ABOVE_FLOOR = 15.0, 10.0  # dB: where a faint sound is brought to, and from where it is more than noise
@@ -35,8 +35,12 @@ def is_faint(levels: Tensor) -> Tensor:
 
 
 def amplified(wave: Tensor, gains: Tensor) -> Tensor:
+    """With the factor of each frame interpolated linearly between their middles."""
     factors = 10 ** (moving_mean(gains, 2) / 20)
-    return wave * interpolate(factors[None, None], len(wave), mode="linear")[0, 0]
+    around = torch.cat([factors[:1], factors, factors[-1:]]).unfold(0, 3, 1)
+    times = (torch.arange(STEP, device=wave.device) + 0.5) / STEP - 0.5
+    triangles = torch.stack([(-times).relu(), 1 - times.abs(), times.relu()])
+    return product(around, triangles).flatten().mul_(wave)
 
 
 def heeding(speech: Tensor, faint: Tensor) -> Tensor:
