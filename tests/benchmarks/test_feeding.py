@@ -44,7 +44,7 @@ def test_decoding(talk, tmp_path, figure, suffix):
 
 
 def test_all_but_decoding(talk, meetings, pretrained, tmp_path, figure):
-    write_audio(path := tmp_path / "talk.wav", talk, "PCM_16")
+    write_audio(path := tmp_path / "talk.wav", talk := talk.repeat(3), "PCM_16")
     gpuspk.enroll(bank := gpuspk.Bank(tmp_path / "bank", create=True), meetings / "enrol")
     threads, settings = torch.get_num_threads(), load_settings("device=cuda")
     torch.set_num_threads(1)

@@ -30,7 +30,7 @@ class Segments(NamedTuple):
 
     def owners(self, frames: int) -> Tensor:
         """(frames): the number of each one's segment, from 1, or 0 for none."""
-        sizes = torch.tensor([len(own) for own in self.frames], dtype=torch.long)
+        sizes = torch.tensor([*map(len, self.frames)], dtype=torch.long)
         held = torch.cat([sizes[:0], *self.frames])
         return sizes.new_zeros(frames).index_put_((held,), torch.repeat_interleave(sizes) + 1)
 

@@ -1,7 +1,7 @@
 """Cut recordings into pieces of a few minutes, and batch those across recordings."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import torch
@@ -77,9 +77,15 @@ def _cut(streams: Streams, channels: list[int | None], blocks: Iterable[list[Ten
         for channel, samples in zip(channels, block, strict=True):
             held[channel].append(samples)
             if sum(map(len, held[channel])) > 1.5 * PIECE:
-                wave = torch.cat(held[channel])
-                yield Piece(streams, channel, wave[:PIECE], starts[channel])
-                held[channel] = [wave[PIECE:].clone()]
+                wave, held[channel] = _first_piece(held[channel])
+                yield Piece(streams, channel, wave, starts[channel])
                 starts[channel] += PIECE
     for channel in channels:
         yield Piece(streams, channel, torch.cat(held[channel]), starts[channel], channel == channels[-1])
+
+
+def _first_piece(blocks: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """The first PIECE samples in one copy, and the blocks that are left."""
+    ends = [max(0, PIECE - start) for start in accumulate(map(len, blocks[:-1]), initial=0)]
+    pairs = [*zip(blocks, ends, strict=True)]
+    return torch.cat([block[:end] for block, end in pairs]), [block[end:] for block, end in pairs if end < len(block)]
