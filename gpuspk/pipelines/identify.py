@@ -1,7 +1,6 @@
 """Who spoke when: gather an input's evidence by its method, and decide."""
 
 import logging
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -78,11 +77,8 @@ def identify_many(
     sources = (attempt(partial(_source, settings), path) for path in many)
     for batched, run in groupby(sources, is_batched):
         if batched:
-            taken: deque[Recording] = deque()  # by the thread that decodes ahead
-            recordings = (taken.append(source) or source for source in run if is_mono(source))  # type: ignore[func-returns-value]
-            for found in gather_many(bank, recordings, bank.select(attendees), settings, tell):
-                source = taken.popleft()
-                yield found if isinstance(found, UserError) else gathered(source, found)
+            for found in gather_many(bank, filter(is_mono, run), bank.select(attendees), settings, tell):
+                yield found if isinstance(found, UserError) else gathered(*found)
         else:
             yield from (source if isinstance(source, UserError) else attempt(alone, source) for source in run)
 

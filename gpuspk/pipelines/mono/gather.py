@@ -32,7 +32,7 @@ def gather_mono(bank: Bank, recording: Recording, speakers: Sequence[Speaker], s
         raise UserError(
             "online=true keeps no evidence to sweep. Sweep without it: its `naming` settings hold for both."
         )
-    return only(gather_many(bank, [recording], speakers, settings))
+    return only(gather_many(bank, [recording], speakers, settings))[1]
 
 
 def gather_many(
@@ -42,8 +42,8 @@ def gather_many(
     settings: Settings,
     progress: Callable[[float], object] = lambda seconds: None,
     diarizer: Diarizer | None = None,
-) -> Iterator[MonoEvidence | UserError]:
-    """Each one's evidence, or what is wrong with it, by `diarizer` or that of the settings. Decoding runs ahead."""
+) -> Iterator[tuple[Recording, MonoEvidence] | UserError]:
+    """Each with its evidence, or what is wrong with it, by `diarizer` or that of the settings. Decoding runs ahead."""
     diarizer, device = diarizer or load_diarizer(settings), resolve_device(settings.device)
     known = enrolled_voices(bank, speakers, diarizer.embedder, settings)
 
@@ -89,7 +89,7 @@ def gather_many(
             done[item.channel] = [*(done[item.channel] if item.start else ()), next(found)]
             progress(len(item.wave) / RATE)
             if item.last:
-                yield evidence(item, done)
+                yield item.streams.recording, evidence(item, done)
 
 
 @shrinking

@@ -55,7 +55,7 @@ def clustered_evidence(
         kept = EvidenceCache(folder, bank, settings, attendees)
         if not (evidence := kept.load(source)):
             diarizer = replace(remembering(), clustering=clustering(remembering().embedder, settings.voice))
-            evidence = kept.save(source, only(gather_many(bank, [source], speakers, settings, diarizer=diarizer)))
+            evidence = kept.save(*only(gather_many(bank, [source], speakers, settings, diarizer=diarizer)))
         yield evidence
 
 
