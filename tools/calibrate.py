@@ -3,7 +3,8 @@
     python tools/calibrate.py pretrained|builtin FOLDERS...
 
 Each folder comes from make_meetings.py or make_scenes.py, with other seeds than those on which figures are reported.
-Everyone is compared with an enrolment from another day. Each recording counts whole, and in clips of 30 s.
+Everyone is compared with an enrolment from another day. Each recording counts whole, and in clips of 30 s, and
+the enrolments of the meetings serve as recordings of one person.
 `--embedder NAME` fits another embedder, behind the segmenter of those models, whose numbers then stay as they are.
 """
 
@@ -12,10 +13,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import product, starmap
 from pathlib import Path
 from statistics import mean
 
+import numpy as np
 import torch
 from labelled import Enrolment, Labelled, clips, enrolment, evidence_of, is_right, label, recordings
 from regression import choice_weights, logistic_weights
@@ -94,39 +96,40 @@ def clustering_cost(recording: Labelled, links: Links | None, clustering: Cluste
     return float(1 - right + EXTRA_VOICE * (len(held) - len(found)) + LOST_TALKER * len(people - found))
 
 
-def fit_merge(
-    whole: Sequence[Labelled], cut: Sequence[Labelled], calibration: EmbedderCalibration
-) -> EmbedderCalibration:
+def fit_merge(kinds: Sequence[Sequence[Labelled]], calibration: EmbedderCalibration) -> EmbedderCalibration:
     """Descent on the clusters' cost, along one or two axes at a time.
 
-    A point is the cosine needed at two reliabilities, `least` and `link`.
+    A point is the cosine needed at two reliabilities, `least`, the logarithm of `ample`, and `link`. Each kind of
+    recordings counts alike, and the first is of whole meetings.
     """
-    sharpness = fit_sharpness(whole, calibration.settled)
-    linked = [[(own, local_links(own.segmentation, own.segments)) for own in some] for some in (whole, cut)]
+    sharpness = fit_sharpness(kinds[0], calibration.settled)
+    linked = [[(own, local_links(own.segmentation, own.segments)) for own in some] for some in kinds]
     short = float(reliability(torch.tensor(2.0), calibration.settled)) ** 2
 
     def at(point: Weights) -> EmbedderCalibration:
-        brief, endless, least, link = point
+        brief, endless, least, ample, link = point
         slope = (endless - brief) / (1 - short)
         merge = tuple(sharpness * weight for weight in (1, -slope, slope - endless))
-        return replace(calibration, merge=merge, least=max(least, OUTLIERS * calibration.settled), link=link)
+        least = max(least, OUTLIERS * calibration.settled)
+        return replace(calibration, merge=merge, least=least, ample=math.exp(ample), link=link)
 
     @cache
     def cost(point: Weights) -> float:
         clustering = Clustering(at(point))
         return mean(mean(clustering_cost(*own, clustering) for own in some) for some in linked)
 
-    best, steps = (0.5 * short, 0.6, 1.5, 0.0), (0.04 * short, 0.04, 0.5, 1.0)
+    best, steps = (0.5 * short, 0.6, 2.0, math.log(60), 0.0), (0.04 * short, 0.04, 0.5, 0.5, 1.0)
 
     def moved(*ways: int) -> Weights:
         return tuple(round(value + way * step, 6) for value, way, step in zip(best, ways, steps, strict=True))
 
-    ways = [way for way in product((0, -1, 1), repeat=len(best)) if sum(map(abs, way)) <= 2]
-    while (next_best := min((moved(*way) for way in ways), key=cost)) != best:
-        best = next_best
+    ways = sorted(product((0, -1, 1), repeat=len(best)), key=np.count_nonzero)
+    ways = [way for way in ways if np.count_nonzero(way) <= 2]
+    while better := next((point for point in starmap(moved, ways) if cost(point) < cost(best)), None):
+        best = better
     lowest = cost(best)
-    while cost(moved(0, -1, 0, 0)) < lowest + SLACK:
-        best = moved(0, -1, 0, 0)
+    while cost(readier := moved(0, -1, 0, 0, 0)) < lowest + SLACK:
+        best = readier
     return at(best)
 
 
@@ -184,12 +187,14 @@ def fit_turn(tuning: Tuning, diarizer: Diarizer) -> Weights:
     return logistic_weights(torch.cat(rows), torch.tensor(right))
 
 
-def calibrate(whole: Tuning, cut: Tuning, diarizer: Diarizer) -> tuple[EmbedderCalibration, SegmenterCalibration]:
+def calibrate(
+    whole: Tuning, cut: Tuning, alone: Sequence[Labelled], diarizer: Diarizer
+) -> tuple[EmbedderCalibration, SegmenterCalibration]:
     """Each fit builds on those before it, which are set in the stages of `diarizer`."""
     torch.manual_seed(0)
     long, short = ([recording for recording, _ in tuning] for tuning in (whole, cut))
     embedder, segmenter = diarizer.embedder, diarizer.segmenter
-    voices = fit_merge(long, short, replace(embedder.scoring.calibration, settled=fit_settled(long)))
+    voices = fit_merge([long, short, alone], replace(embedder.scoring.calibration, settled=fit_settled(long)))
     voices = replace(voices, match=fit_match([*whole, *cut], replace(embedder.scoring, calibration=voices)))
     embedder.scoring = replace(embedder.scoring, calibration=voices)
     diarizer = replace(diarizer, clustering=Clustering(voices))
@@ -203,15 +208,16 @@ def main() -> None:
     parser.add_argument("models", choices=("pretrained", "builtin"))
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--embedder")
-    options, whole, cut = parser.parse_args(), [], []
+    options, whole, cut, alone = parser.parse_args(), [], [], []
     settings = Settings(models=options.models, device="cpu", voice=VoiceSettings(embedder=options.embedder))
     diarizer = load_diarizer(settings)
     for root in options.folders:
         known = enrolment([*root.glob("enrol"), *root.glob("enrol-other-day")], settings)
+        alone += [label(path, None, diarizer) for path in sorted(root.glob("enrol/*"))]
         for path in recordings(root):
             whole.append((recording := label(path, root / "truth", diarizer), known))
             cut += [(clip, known) for clip in clips(recording, root / "truth", diarizer, every=3)]
-    voices, frames = calibrate(whole, cut, diarizer)
+    voices, frames = calibrate(whole, cut, alone, diarizer)
     save_calibration(voices, diarizer.embedder.name)
     if not options.embedder:
         save_calibration(frames, diarizer.segmenter.name)

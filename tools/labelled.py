@@ -100,11 +100,12 @@ def evidence_of(recording: Labelled, known: Enrolment, diarizer: Diarizer) -> Mo
     )
 
 
-def label(path: Path, truth: Path, diarizer: Diarizer, frames: slice = slice(None)) -> Labelled:
-    """Of a whole recording, or of some `frames` that are cut out of it."""
+def label(path: Path, truth: Path | None, diarizer: Diarizer, frames: slice = slice(None)) -> Labelled:
+    """Of a whole recording, or of some `frames` that are cut out of it. With no `truth`, one person talks throughout."""
     wave = read_audio(path)
     wave = pad(wave, (0, -len(wave) % STEP))
-    names, talking = who_talks(load_reference(truth, path.stem).turns, len(wave) // STEP)
+    turns = load_reference(truth, path.stem).turns if truth else [Turn(0, len(wave) / RATE, path.stem)]
+    names, talking = who_talks(turns, len(wave) // STEP)
     wave, talking = wave.view(-1, STEP)[frames].flatten(), talking[frames]
     (segmentation,) = diarizer.segmenter([wave])
     (embedded,) = diarizer.embed([wave], [cut_segments(segmentation)])
