@@ -31,6 +31,7 @@ _WHOLE = 128  # frames or components: a multiple of every block
 _TUNED_FROM = 1 << 28  # frames x components; less is over before other blocks could be compiled
 _SPAN = 4096  # frames that one program adds up in float32
 _AT_ONCE = 1 << 20  # frames whose halves are held
+_WEIGHTED = torch.bfloat16
 _NEVER, _TOP = tl.constexpr(NEVER), tl.constexpr(2.0**14)  # the greatest of a frame or column is scaled to about _TOP
 
 
@@ -159,7 +160,6 @@ def moment_kernel(  # type: ignore[no-untyped-def]
 
 
 KERNELS = {"score": score_kernel, "moment": moment_kernel}
-WEIGHTED = torch.bfloat16
 
 
 def columns(width: int) -> dict[str, int]:
@@ -189,7 +189,7 @@ def moments(frames: Tensor, densities: Densities, weights: Tensor | None, rest: 
 def _moments(frames: Tensor, model: _Model, weights: Tensor, rest: Tensor | None) -> tuple[Tensor, Tensor]:
     (sets, count, dims), (models, components, _, width) = frames.shape, model.halves.shape
     units = model.scales.new_empty(sets, padded := _whole(count))
-    scaled, weighted = (units.new_empty(sets, padded, 2, width, dtype=kind) for kind in (torch.half, WEIGHTED))
+    scaled, weighted = (units.new_empty(sets, padded, 2, width, dtype=kind) for kind in (torch.half, _WEIGHTED))
     likelihood = _score(frames.contiguous(), model, (weights.contiguous(), scaled, units, weighted))
     if rest is not None:
         likelihood[:, :count] = torch.logaddexp2(likelihood[:, :count], rest)

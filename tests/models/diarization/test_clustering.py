@@ -1,10 +1,13 @@
+from dataclasses import replace
+
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
 from gpuspk.models.calibration import EmbedderCalibration
-from gpuspk.models.diarization.clustering import AT_ONCE, Clustering
+from gpuspk.models.diarization.clustering import AT_ONCE, Clustering, Links
 from gpuspk.models.speaker.scoring import Voices
 
 CALIBRATION = EmbedderCalibration(settled=1.5, match=(), merge=(25, -15, 0), least=1.5)
@@ -37,3 +40,12 @@ def test_more_than_fit_at_once_are_clustered_alike():
 def test_the_count_stays_within_its_bounds(fewest, spare, seed):
     labels = Clustering(CALIBRATION, fewest=fewest, most=fewest + spare)(segments(torch.arange(40) % 5, seed))
     assert fewest <= len(labels.unique()) == labels.max() + 1 <= fewest + spare
+
+
+@pytest.mark.parametrize(("cosine", "one_local_speaker", "voices"), [(0.3, True, 1), (0.38, False, 2)])
+def test_local_speakers_settle_a_close_call(cosine, one_local_speaker, voices):
+    parts = Voices.of(torch.tensor([[1, 0], [cosine, (1 - cosine**2) ** 0.5]]), torch.full((2,), 2.0))
+    met = torch.full((2, 2), 2.0).double()
+    clustering = Clustering(replace(CALIBRATION, link=2))
+    assert len(clustering(parts).unique()) == 3 - voices
+    assert len(clustering(parts, Links(met, met if one_local_speaker else met.diag().diag())).unique()) == voices

@@ -15,14 +15,16 @@ from tests.mixture_oracle import random_frames, random_mixtures
 triton = pytest.importorskip("triton")
 from gpuspk.ops.mixture import kernels  # noqa: E402
 
-POINTERS = ("frames", "centre", "matrix", "result", "likelihood", "weights", "sums")
+FLOATS = ("frames", "centre", "scales", "constants", "result", "likelihood", "weights", "units", "sums")
+POINTERS = dict.fromkeys(FLOATS, "*fp32") | {"halves": "*fp16", "scaled": "*fp16", "weighted": "*bf16"}
 SHARED_BYTES = {86: 99 * 1024, 90: 227 * 1024}
 CPU = torch.device("cpu")
 
 
 def compare_in_the_interpreter():
-    kernels._SPAN = 64
-    sizes = [(1, 1, 1, 1, 1), (3, 1, 70, 5, 16), (2, 2, 131, 129, 39), (1, 1, 33, 70, WIDEST)]
+    kernels._SPAN, kernels._AT_ONCE = 128, 256
+    kernels._WEIGHTED = torch.float32  # the interpreter cannot multiply bfloat16
+    sizes = [(1, 1, 1, 1, 1), (3, 1, 70, 5, 16), (2, 2, 300, 129, 39), (1, 1, 33, 70, WIDEST)]
     for sets, models, count, components, dims in sizes:
         densities = random_mixtures(components, dims, models).densities
         frames, weights = random_frames(count, sets, dims).transpose(0, 1), random_frames(sets, count).frac()
@@ -31,7 +33,9 @@ def compare_in_the_interpreter():
             torch.testing.assert_close(kernels.moments(*given), reference.moments(*given), atol=1e-3, rtol=1e-5)
         given = frames[0], densities
         torch.testing.assert_close(kernels.log_likelihoods(*given), reference.log_likelihoods(*given))
-    for first in range(5):  # each block size in turn
+    frames[0, 0] *= 1e4  # a far outlier takes nothing from the precision of the others
+    torch.testing.assert_close(kernels.log_likelihoods(*given), reference.log_likelihoods(*given))
+    for first in range(len(kernels.BLOCKS["score"])):  # each block size in turn
         kernels.BLOCKS = {name: own[1:] + own[:1] for name, own in kernels.BLOCKS.items()}
         kernels._with_choices.cache_clear()
         assert checked_kernels.__wrapped__(CPU, 19, torch.float32) is kernels, first
@@ -55,7 +59,7 @@ def test_the_kernels_compile_for_tensor_cores_and_fit(name, architecture, dims, 
     constants = kernels.columns(2 * dims + 1) | {"FRAMES": frames, "COMPONENTS": components}
     options = {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
     types = dict.fromkeys(kernel.arg_names, "i32") | dict.fromkeys(constants, "constexpr")
-    types |= {argument: "*fp32" for argument in POINTERS if argument in types}
+    types |= {argument: kind for argument, kind in POINTERS.items() if argument in types}
     target = triton.backends.compiler.GPUTarget("cuda", architecture, 32)
     compiled = triton.compile(triton.compiler.ASTSource(kernel, types, constants), target, options)
     assert ("wgmma" if architecture == 90 else "mma.sync") in compiled.asm["ptx"]
