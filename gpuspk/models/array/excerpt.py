@@ -17,7 +17,8 @@ class Excerpt:
     def push(self, onsets: Onsets, levels: Tensor) -> None:
         """`levels` (chunks, mics) is each microphone's power."""
         wanted = slice(-self._seen % self._stride, None, self._stride)
-        self._held.append(tuple(part[wanted].clone() for part in (*onsets, levels)))
+        if wanted.start < len(levels):
+            self._held.append(tuple(part[wanted].clone() for part in (*onsets, levels)))
         self._seen += len(levels)
         while self._seen > HELD * self._stride:
             self._held, self._stride = [tuple(part[::2].clone() for part in self._joined())], 2 * self._stride

@@ -15,6 +15,7 @@ from gpuspk.models.array.directions import DirectionFinder
 from gpuspk.models.array.excerpt import Excerpt
 from gpuspk.models.array.front_end import FrontEnd
 from gpuspk.models.array.noise_floor import NoiseFloor
+from gpuspk.models.growing import Growing
 from gpuspk.models.segmentation.vad import SpeechDetector
 from gpuspk.ops.array.doa import SOURCES, separation
 from gpuspk.pipelines.array.blocks import array_parts, span_blocks
@@ -58,8 +59,8 @@ class Scan:
         self._finders = [DirectionFinder(array.microphones) for array in arrays]
         self.excerpts = {part: Excerpt() for part in parts}
         floors, detector = [NoiseFloor(device) for _ in parts], SpeechDetector(device, len(parts))
-        voiced = [torch.zeros(len(parts), 0, device=device)]
-        found = [torch.zeros(len(parts), 2, 0, SOURCES, device=device)]  # directions, and their votes
+        voiced = Growing(torch.zeros(len(parts), 0, device=device))
+        found = Growing(torch.zeros(len(parts), 2, SOURCES, 0, device=device))  # directions, and their votes
         for blocks, spans, _ in ahead(span_blocks(meeting, parts, settings)):
             voiced.append(detector.push(upload(torch.stack([*map(typical_channel, blocks)]), device)))
             strongest = []
@@ -68,9 +69,9 @@ class Scan:
                 _, audible, rising = floors[index].push(array.energy, spans)
                 excerpt.push(onsets := array.onsets(audible * rising), array.levels)
                 strongest.append(torch.stack(self._finders[index](onsets)))
-            found.append(torch.stack(strongest))
-        directions, votes = torch.cat(found, 2).cpu().unbind(1)
-        self.voiced = voiced_chunks(torch.cat(voiced, 1), votes.shape[1])
+            found.append(torch.stack(strongest).mT)
+        directions, votes = found.whole.mT.contiguous().cpu().unbind(1)
+        self.voiced = voiced_chunks(voiced.whole, votes.shape[1])
         self._directions, self._votes = directions.long(), votes * self.voiced[:, None]
 
     def seats(self) -> Seats:

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import max_pool1d
 
 from gpuspk.models.array.activity import CONTEXT, Activity
+from gpuspk.models.growing import Growing
 from gpuspk.models.segmentation.vad import CHUNK, CLEAR_SPEECH, SpeechDetector
 from gpuspk.ops.array.spatial import HOP, HOPS
 from gpuspk.ops.sliding import moving_mean
@@ -26,8 +27,9 @@ class Talk:
 
     def __init__(self, spans: Spans) -> None:
         self._spans, self.samples = spans, 0
-        self._pieces: list[tuple[int, Tensor, Tensor]] = []  # the first frame, the slots' owners and their log-odds
-        self._voiced: list[Tensor] = []
+        self._pieces: list[tuple[int, int]] = []  # of each span's log-odds: the first frame, and how many
+        empty = torch.zeros(spans.slots, 0, device=spans.device)
+        self._odds, self._voiced, self._owners = Growing(empty), Growing(empty), Growing(empty.long())
 
     def __iter__(self) -> Iterator[tuple[Span, Tensor]]:
         """Each span, with a first opinion of it: the log-odds (slots, frames)."""
@@ -37,28 +39,30 @@ class Talk:
         for span in self._spans:
             odds = activity.push(span.features.cues, span.features.present)[:-1]  # the last is where nobody is
             new = span.features.present.shape[1]
-            self._voiced.append(detector.push(span.streams))
+            self._voiced.append(voiced := detector.push(span.streams))
             if self._spans.found:
-                recent = torch.cat([recent[:, -2 * CONTEXT :], self._voiced[-1]], 1)
+                recent = torch.cat([recent[:, -2 * CONTEXT :], voiced], 1)
                 odds = _with_all_speech(FOUND_SLOPE * (odds - FOUND_EVEN), recent)
-            self._pieces.append((self.samples // HOP + new - odds.shape[1], span.owners, odds))
+            self._pieces.append((self.samples // HOP + new - odds.shape[1], odds.shape[1]))
+            self._odds.append(odds)
+            self._owners.append(span.owners[:, None])
             self.samples += span.samples
             yield span, odds[:, -new:]
 
     def voiced(self) -> Tensor:
         """(chunks), whether any beam sounds like speech."""
-        odds = torch.cat([torch.zeros(self._spans.slots, 0, device=self._spans.device), *self._voiced], 1)
-        return voiced_chunks(odds, -(-self.samples // (HOP * HOPS)))
+        return voiced_chunks(self._voiced.whole, -(-self.samples // (HOP * HOPS)))
 
     def speech(self, people: int) -> Tensor:
         """(frames, people): the log-odds that each talks, and -∞ while they are absent."""
         frames, device = -(-self.samples // HOP), self._spans.device
         speech = torch.full((frames, max(people, 1)), -torch.inf, device=device)
         if self._pieces:
-            veto = max_pool1d(torch.cat(self._voiced, 1), 2 * VOICED_REACH + 1, 1, VOICED_REACH) + VOICED_ALLOWANCE
+            veto = max_pool1d(self._voiced.whole, 2 * VOICED_REACH + 1, 1, VOICED_REACH) + VOICED_ALLOWANCE
             veto = veto[:, (torch.arange(frames, device=device) * HOP // CHUNK).clamp_max(veto.shape[1] - 1)]
-        for first, owners, odds in self._pieces:
-            rows = slice(first, first + odds.shape[1])
+        start = 0
+        for (first, count), owners in zip(self._pieces, self._owners.whole.T, strict=True):
+            rows, odds = slice(first, first + count), self._odds.whole[:, start : (start := start + count)]
             odds = odds[:, : frames - first].minimum(veto[:, rows]).T
             speech[rows].fill_(-torch.inf).scatter_reduce_(1, owners.expand_as(odds), odds, "amax")
         return speech[:, :people]

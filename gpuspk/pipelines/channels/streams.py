@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gpuspk.constants import RATE
 from gpuspk.errors import UserError
 from gpuspk.io.audio import Audio
 from gpuspk.io.names import clean_name
 from gpuspk.io.sources import Recording
-from gpuspk.models.segmentation.crosstalk import DISTINCT, ISOLATED, Crosstalk, band_powers
+from gpuspk.models.growing import Growing
+from gpuspk.models.segmentation.crosstalk import BANDS, DISTINCT, ISOLATED, Crosstalk, band_powers
 from gpuspk.models.segmentation.segmenter import STEP
 from gpuspk.ops.decode import bridge
 from gpuspk.ops.sliding import moving_max, moving_mean
@@ -41,7 +43,7 @@ class Streams:
         self._names = _names(recording, self.audio, settings)
         self._mode = SEPARATE if settings.mode == AUTO and recording.listed else settings.mode
         self._mode = self._mode if self.audio.channels > 1 or any(self._names) else MIX
-        self._powers: list[Tensor] = []
+        self._powers = Growing(torch.zeros(BANDS, self.audio.channels, 0, dtype=torch.bfloat16))
         self._blocks: Iterator[Tensor] = iter(())
         self._samples = 0
         self.separation: Separation | None = None
@@ -57,21 +59,21 @@ class Streams:
         """By the settings, or else by what `mixed` has given so far."""
         if self._mode == MIX or not self._powers:
             return False
-        crosstalk = Crosstalk(torch.cat(self._powers, 2))
+        crosstalk = Crosstalk(self._powers.whole)
         return self._mode == SEPARATE or crosstalk.is_separate or (any(self._names) and len(crosstalk.live) < 2)
 
     def separate(self, seconds: float) -> Iterator[list[Tensor]]:
         """Measure the rest, and begin again: a block of each channel at a time, with its own sound only."""
         for _ in self._blocks:
             pass
-        crosstalk = Crosstalk(torch.cat(self._powers, 2), DISTINCT if self._mode == SEPARATE else ISOLATED)
+        crosstalk = Crosstalk(self._powers.whole, DISTINCT if self._mode == SEPARATE else ISOLATED)
         own = crosstalk.own_frames()
         for channel in crosstalk.ranking[1]:
             own[channel] &= moving_max(moving_mean(own[channel].float(), AROUND), AROUND) >= LEAST
         talk = bridge(own, torch.zeros(own.shape[1]), PAUSE)
         taken = torch.stack([moving_max(frames.float(), MARGIN) > 0 for frames in talk])
         self.separation = Separation(self._channels, self._names, own, taken, self._samples)
-        for block, chosen in zip(self.audio.blocks(seconds), taken.split(self._powers[0].shape[2], 1), strict=True):
+        for block, chosen in zip(self.audio.blocks(seconds), taken.split(round(seconds * RATE / STEP), 1), strict=True):
             frames = pad(block, (0, -block.shape[1] % STEP)).unflatten(1, (-1, STEP))
             yield [channel[kept].flatten() for channel, kept in zip(frames, chosen, strict=True)]
 
