@@ -10,7 +10,8 @@ from gpuspk.errors import UserError
 from gpuspk.io.paths import atomic
 from gpuspk.pipelines.verify import DET, Verification
 
-TICKS = (0.01, 0.1, 0.5, 2, 5, 10, 20, 40, 60)  # percent
+TICKS, HIGH_TICKS = (0.01, 0.1, 1, 2, 5, 10, 20, 40, 60), (80, 95, 99)  # percent; the latter only where needed
+POOR = 5  # the EER from which the curve leaves more room below it than above
 RESOLUTION = 200  # points of the curve per standard deviation
 
 
@@ -20,12 +21,15 @@ def plot_det(result: Verification, out_dir: str | PathLike) -> None:
 
     if not result.det:
         raise UserError("A DET plot needs labelled trials of both kinds.")
-    figures, ticks = result.figures, ndtri(torch.tensor(TICKS) / 100).tolist()
+    figures, rates = result.figures, torch.stack(result.det.rates[::-1], 1).clamp(0, 1)
+    best = result.det.costs(result.p_target).argmin()
+    marks = TICKS + HIGH_TICKS * bool(100 * rates[best].max() > TICKS[-1])
+    ticks = ndtri(torch.tensor(marks) / 100).tolist()
     low, high = ticks[0], ticks[-1]
-    points = ndtri(torch.stack(result.det.rates[::-1], 1).clamp(0, 1)).clamp(low, high + 1)
+    points = ndtri(rates).clamp(low, high + 1)
     moved = (points * RESOLUTION).round().diff(dim=0, append=points[:1] + torch.inf).any(1)
     equal = ndtri(torch.tensor(figures["eer"] / 100)).clamp(low, high)
-    cheapest = points[result.det.costs(result.p_target).argmin()].clamp_max(high)
+    cheapest = points[best].clamp_max(high)
 
     figure = Figure((5.2, 5.2))
     axis = figure.add_axes((0.14, 0.11, 0.82, 0.82), xlabel="false alarms, %", ylabel="misses, %")
@@ -34,10 +38,10 @@ def plot_det(result: Verification, out_dir: str | PathLike) -> None:
     axis.plot(equal, equal, "o", label=f"EER {figures['eer']:.2f}%", clip_on=False)
     axis.plot(*cheapest, "s", label=f"minDCF {figures['min_dcf']:.3f} at {result.p_target:g}", clip_on=False)
     for side in (axis.xaxis, axis.yaxis):
-        side.set_ticks(ticks, [f"{tick:g}" for tick in TICKS])
+        side.set_ticks(ticks, [f"{tick:g}" for tick in marks])
     axis.set(xlim=(low, high), ylim=(low, high))
     axis.set_title(f"{result.scorer}, {figures['trials']:,} trials", parse_math=False)
     axis.grid(color="0.92")
-    axis.legend(loc="upper right")
+    axis.legend(loc="lower left" if figures["eer"] > POOR else "upper right")
     with atomic(Path(out_dir, DET)) as temporary:
         figure.savefig(temporary, dpi=100)
