@@ -66,7 +66,7 @@ class Table:
                     f"in `{column}`, {cell!r} is ambiguous. Save numbers without thousands separators, "
                     "and with one kind of decimal mark.",
                 )
-            value = parse_number(cell) * (1 if ":" in cell else scale)
+            value = parse_number(cell) * (1 if ":" in cell else scale) if cell else math.nan
             if not abs(value) <= limits.SECONDS and not (blanks and cell.casefold() in MISSING):
                 raise self.error(
                     row,

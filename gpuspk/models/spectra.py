@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from gpuspk.ops.stft import analyse, frame_spectra, overlap_add, pieces, sine_window
+from gpuspk.ops.stft import frame_spectra, overlap_add, pieces, sine_window
+from gpuspk.ops.tiles import tile_rows
 
 
 class Analysis:
@@ -19,7 +20,9 @@ class Analysis:
 
     def push_groups(self, samples: Tensor, length: int) -> Tensor:
         """(channels, groups * length) -> (groups, bins, channels, length / hop)."""
-        return analyse(self._joined(samples).unfold(1, length + self._hop, length).transpose(0, 1), self.window)
+        groups = self._joined(samples).unfold(1, length + self._hop, length).transpose(0, 1)
+        tiles = groups.split(max(1, tile_rows(1, samples.device) // (2 * len(samples) * length)))
+        return torch.cat([frame_spectra(tile, self.window).permute(0, 3, 2, 1) for tile in tiles]).mT
 
     def _joined(self, samples: Tensor) -> Tensor:
         joined = torch.cat([self._last, samples], 1)

@@ -1,5 +1,6 @@
 """Work in pieces that stay in the cache, with the fastest exact matrix product that the device has."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import islice
@@ -83,15 +84,27 @@ def product(left: Tensor, right: Tensor, bound: float | None = None) -> Tensor:
             return product(left, right, bound)
     large = right.ndim == 2 and left.numel() * right.shape[1] >= _ONEDNN_FROM
     if large and left.is_cpu and left.dtype == torch.float32 and onednn.has_linear():
-        if bound is None and is_split(left) and left.mT.is_contiguous() and left.ndim == 2 and right.is_contiguous():
+        if bound is None and left.ndim == 2 and left.T.is_contiguous() and right.is_contiguous():
             return _summed_outer_products(left.T, right)
         return onednn.linear(left, right.T, bound)
     return left @ right if bound is None else (left @ right).clamp_(-bound, bound)
 
 
+def blas_product(left: Tensor, right: Tensor, onto: Tensor | None = None) -> Tensor:
+    """`product` of matrices on the CPU without oneDNN's set-up. It is added to `onto`, if that is given."""
+    if torch.backends.mkldnn.matmul.fp32_precision not in _EXACT:  # type: ignore[attr-defined]
+        return product(left, right) if onto is None else onto.add_(product(left, right))
+    if onto is None:
+        return torch.mm(left, right, out=left.new_empty(0))  # autocast leaves alone what has an `out`
+    return onto.addmm_(left, right)
+
+
 def _summed_outer_products(left: Tensor, right: Tensor) -> Tensor:
-    """leftᵀ @ right as the gradient of a 1 x 1 convolution: oneDNN's only product in which each core keeps its rows."""
-    if torch.backends.mkldnn.conv.fp32_precision not in _EXACT:  # type: ignore[attr-defined]
+    """leftᵀ @ right, such that nothing is transposed and each core keeps its rows."""
+    if AVX512 and torch.backends.mkldnn.conv.fp32_precision in _EXACT:  # type: ignore[attr-defined]
+        # The gradient of a 1 x 1 convolution is oneDNN's only such product.
+        gradient, images = (part[None, None].permute(0, 3, 1, 2) for part in (left, right))
+        return conv2d_weight(images, (left.shape[1], right.shape[1], 1, 1), gradient).flatten(1)
+    if (cores := math.gcd(len(left), torch.get_num_threads())) == 1:
         return left.T @ right
-    gradient, images = (part[None, None].permute(0, 3, 1, 2) for part in (left, right))
-    return conv2d_weight(images, (left.shape[1], right.shape[1], 1, 1), gradient).flatten(1)
+    return torch.bmm(left.view(cores, -1, left.shape[1]).mT, right.view(cores, -1, right.shape[1])).sum(0)

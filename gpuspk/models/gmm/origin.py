@@ -9,7 +9,7 @@ from torch import Tensor
 from gpuspk.ops.mixture.types import Mixtures
 
 _FAR = 64  # spreads from zero; nearer features stay where they are, which saves a copy of the frames
-_SAMPLE = 63  # frames
+_SAMPLE = 15  # frames
 
 
 def origin(middle: Tensor, spread: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gpuspk.memory import shrinking
-from gpuspk.ops.mixture import reference
+from gpuspk.ops.mixture import reference, relative
 from gpuspk.ops.mixture.backend import backend
 from gpuspk.ops.mixture.quick import is_worthwhile, quick_log_likelihoods, quick_moments
 from gpuspk.ops.mixture.reference import FLOOR, expand
@@ -63,7 +63,7 @@ def statistics(frames: Tensor, mixtures: Mixtures, weights: Tensor | None = None
         sums, likelihood = _moments(frames, mixtures, weights)
     total = (likelihood if weights is None else likelihood * weights).sum(-1, dtype=torch.float64).mul_(LN2)
     sums = sums.unflatten(0, sets) if sets else sums[0]
-    return Statistics.uncentred(sums, mixtures.densities.centre, total.view(sets))
+    return Statistics.uncentred(sums, mixtures.centre, total.view(sets))
 
 
 def component_scores(frames: Tensor, mixture: Mixtures) -> Tensor:
@@ -77,7 +77,10 @@ def component_scores(frames: Tensor, mixture: Mixtures) -> Tensor:
 
 
 def _log2_likelihoods(frames: Tensor, mixtures: Mixtures) -> Tensor:
-    result = backend(frames, mixtures.densities).log_likelihoods(frames, mixtures.densities)
+    densities = mixtures.densities
+    result = (relative if relative.pays(frames, densities) else backend(frames, densities)).log_likelihoods(
+        frames, densities
+    )
     if mixtures.sharp is None:
         return result
     return torch.logaddexp2(result, reference.log_likelihoods(frames, _sharp_densities(mixtures)).float())

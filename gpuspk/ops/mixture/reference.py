@@ -9,6 +9,7 @@ from functools import partial
 from itertools import groupby, starmap
 from operator import itemgetter
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
@@ -114,7 +115,7 @@ def _dense_posteriors(logits: Tensor, top: Tensor) -> tuple[Tensor, Callable[[Te
 def _sparse_posteriors(logits: Tensor, top: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """The same without the negligible entries, which are some 98 in 100 for speech. One set, on the CPU."""
     some, bounds = logits[::16].numpy(), top + NEGLIGIBLE
-    if 12 * (some > bounds.numpy()).sum() > some.size:
+    if 12 * np.count_nonzero(some > bounds.numpy()) > some.size:
         return _dense_posteriors(logits, top)
     places, _, frames, starts = exceeding(logits, bounds)
     values = logits.view(-1).index_select(0, places).sub_(top.index_select(0, frames)).exp2_()

@@ -41,7 +41,7 @@ class Screen(NamedTuple):
 def make_screen(mixture: Mixtures, matrix: Tensor) -> Screen:
     """For one model whose log₂-densities, less any shift, are matrix @ features in float32."""
     weights, means, variances = (part.reshape(len(matrix), -1).float() for part in mixture.parameters)
-    means, dims = means - mixture.exact_densities.centre.float(), means.shape[1]
+    means, dims = means - mixture.centre, means.shape[1]
     expected = torch.cat([means, torch.addcmul(variances, means, means)], 1)  # the features of each one's own frames
     spread = torch.cat([variances, 2 * variances * torch.addcmul(variances, means, means, value=2)], 1)
     reach = _REACH * (weights * expected[:, dims:]).sum(0).sqrt()

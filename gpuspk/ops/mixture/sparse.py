@@ -6,6 +6,7 @@ products do.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -30,9 +31,8 @@ def exceeding(values: Tensor, bounds: Tensor) -> Entries:
         (hits,) = words.take(busy).view(bool).nonzero()
         places = (busy << 3).take(hits >> 3)
         places |= hits & 7
-    flat, rows = torch.from_numpy(places), torch.from_numpy(places // width)
-    starts = (rows + 1).bincount(minlength=count + 1).cumsum(0)
-    return Entries(flat, rows, flat.sub(rows, alpha=width), starts)
+    rows, starts = places // width, places.searchsorted(np.arange(count + 1) * width)
+    return Entries(*map(torch.from_numpy, (places, rows, places - rows * width, starts)))
 
 
 def largest(values: Tensor) -> Tensor:

@@ -88,6 +88,11 @@ class Mixtures:
         return Densities(self._exact[0].double(), self._exact[1])
 
     @property
+    def centre(self) -> Tensor:
+        """That of `densities`."""
+        return self._exact[0]
+
+    @property
     def distances(self) -> Tensor:
         """Σ (mean - centre)² / variance, (models, components): the size of the terms that cancel in a log-density."""
         return self._exact[2]
@@ -127,7 +132,7 @@ class Statistics:
     def sums(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         return self.counts, self.first, self.second, self.log_likelihood
 
-    @property
+    @cached_property
     def mean_log_likelihood(self) -> Tensor:
         return self.log_likelihood / self.counts.sum(-1)
 

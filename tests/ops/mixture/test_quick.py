@@ -149,3 +149,24 @@ def test_a_fit_from_shortlists_ends_where_the_exact_one_does(listing, monkeypatc
     assert len(used) > 10
     monkeypatch.setattr(em, "LISTED_FRAMES", 0)
     assert found == pytest.approx(trainer.fit(frames).score(frames), abs=1e-3)
+
+
+@settings(max_examples=10)
+@given(st.integers(1, 24), st.integers(4096, 4200), st.sampled_from([torch.float32, torch.float64]), st.integers(0, 99))
+def test_few_components_match_the_formula(dims, count, dtype, seed):
+    """In any length, type and layout, with outliers."""
+    mixture = random_mixtures(32, dims, seed=seed).guarded(strict=True)
+    frames = random_frames(count, dims).to(dtype).T.contiguous().T if seed % 2 else random_frames(count, dims).to(dtype)
+    frames[:50] = 20 + 6 * (frames[:50] - 20)
+    weights = random_frames(count).frac()
+    assert quick.is_worthwhile(frames, mixture)
+    assert_scores(frames, mixture)
+    assert_sums(statistics(frames, mixture, weights), sums(frames, mixture, weights))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6, 1e12])
+def test_statistics_hold_at_any_scale_of_features(scale):
+    plain, frames = random_mixtures(32, 20), random_frames(4096, 20)
+    scaled = replace(plain, means=plain.means * scale, variances=plain.variances * scale**2)
+    found, expected = statistics(frames * scale, scaled), statistics(frames, plain)
+    torch.testing.assert_close(found.second / scale**2, expected.second, atol=1, rtol=1e-3)
