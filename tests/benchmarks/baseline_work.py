@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from ast import literal_eval
 from functools import partial
 from pathlib import Path
 
@@ -35,11 +36,11 @@ def train():
     return seconds, gpuspk.GaussianMixture.load("model").score(np.load("held.npy"))
 
 
-def cells(*numbers):
-    components, count, *widths = map(int, numbers)
-    rounds, iterations = (10, 3) if count * components < 2e7 else (2, 2 if count < 1e6 else 1)
+def cells(*sizes):
+    """The seconds of `fit` and of `score_samples`, for each (components, frames, dims)."""
     rows = []
-    for dims in widths:
+    for components, count, dims in map(literal_eval, sizes):
+        rounds, iterations = (10, 3) if count * components < 2e7 else (2, 2 if count < 1e6 else 1)
         hour = np.load(f"{dims}.npy")
         frames, sample = (hour[np.arange(n) * max(1, len(hour) // n) % len(hour)] for n in (count, 50_000))
         model = gpuspk.GaussianMixture(components, max_iter=0, random_state=0, device="cpu").fit(sample)

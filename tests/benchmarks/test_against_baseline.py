@@ -22,6 +22,15 @@ KINDS = {
     39: MfccSettings(),
     60: MfccSettings(cepstra=19),
 }
+WORKS = EM, SCORING = "EM iteration", "Scoring"
+NEAREST = {  # the dimensions at which the baseline is under 2.5 times as fast as the faster peer
+    (EM, 32, 5_000): (19, 39, 60),
+    (EM, 32, 200_000): (60,),
+    (EM, 32, 2_000_000): (39, 60),
+    (EM, 256, 5_000): (39, 60),
+    (SCORING, 32, 2_000_000): (19, 60),
+    (SCORING, 256, 200_000): (60,),
+}
 
 
 @pytest.fixture
@@ -58,13 +67,27 @@ def test_train(both, speech, tmp_path, figure):
     figure("`gpuspk train`, 1024 mixtures, two million frames", before / seconds, 3, note=note)
 
 
-@pytest.mark.parametrize("count", [5_000, 200_000, 2_000_000])
-@pytest.mark.parametrize("components", [32, 256, 1024, 2048])
-def test_iteration_and_scoring(both, speech, tmp_path, figure, components, count):
+@pytest.fixture
+def speedups(both, speech, tmp_path):
+    """`speedups(cells, turns)`: for each (components, frames, dims), that of an EM iteration and that of scoring."""
     for dims, kind in KINDS.items():
         np.save(tmp_path / f"{dims}.npy", torch.cat([mfcc(own, kind) for own in speech]))
-    before, seconds = both("cells", components, count, *KINDS)
-    for work, ratios in zip(("EM iteration", "Scoring"), (before / seconds).T, strict=True):
+    return lambda cells, turns: np.divide(*np.min([both("cells", *cells) for _ in range(turns)], 0))
+
+
+def test_the_cells_nearest_to_the_peers(speedups, figure):
+    cells = sorted({(components, count, d) for (_, components, count), widths in NEAREST.items() for d in widths})
+    ratios = dict(zip(cells, speedups(cells, 2), strict=True))
+    for (work, components, count), widths in NEAREST.items():
+        own = [ratios[components, count, dims][WORKS.index(work)] for dims in widths]
+        note = f"{', '.join(map(str, widths))} dimensions"
+        figure(f"{work}, {components} mixtures, {count:,} frames", own, 1.4, note=note)
+
+
+@pytest.mark.parametrize("count", [5_000, 200_000, 2_000_000])
+@pytest.mark.parametrize("components", [32, 256, 1024, 2048])
+def test_iteration_and_scoring(speedups, figure, components, count):
+    for work, ratios in zip(WORKS, speedups([(components, count, dims) for dims in KINDS], 1).T, strict=True):
         figure(f"{work}, {components} mixtures, {count:,} frames", ratios, 1, note="19, 39 and 60 dimensions")
 
 
