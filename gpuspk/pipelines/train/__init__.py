@@ -20,6 +20,7 @@ from gpuspk.errors import UserError
 from gpuspk.io.arguments import Sounds
 from gpuspk.io.paths import atomic
 from gpuspk.io.stamps import file_stamp
+from gpuspk.memory import shrinking
 from gpuspk.models.gmm.em import Step, iterate
 from gpuspk.models.gmm.file import load_mixture, save_mixture
 from gpuspk.models.gmm.gaussian_mixture import GaussianMixture
@@ -135,6 +136,7 @@ def _width(parts: Sequence[Part]) -> int:
     return 1
 
 
+@shrinking
 def _extract(dims: int, settings: Settings, job: tuple[Speech | Table, Path]) -> None:
     part, kept = job
     if not kept.exists():

@@ -21,6 +21,7 @@ from gpuspk.io.paths import file_size, files_under, is_audio
 from gpuspk.io.source_stamp import source_stamp
 from gpuspk.io.sources import Recording, resolve_source
 from gpuspk.io.stamps import file_stamp
+from gpuspk.memory import shrunk_sizes
 from gpuspk.models.gmm.em import check_values
 from gpuspk.models.segmentation.vad import CLEAR_SPEECH, HOP
 from gpuspk.models.speaker.frames import vad_frames
@@ -53,7 +54,8 @@ class Speech:
             raise UserError(f"{self} lasts {audio.seconds:.1f} s, but a segment starts at {late[0]:g}. Give seconds.")
         device, first = resolve_device(settings.device), 0
         starts, ends = (side.sort().values * (RATE / HOP) for side in torch.tensor(self.spans, dtype=torch.float64).T)
-        blocks = (upload(block, device) for block in ahead(audio.mono_blocks(settings.sizes.block_seconds)))
+        seconds = shrunk_sizes(settings).sizes.block_seconds
+        blocks = (upload(block, device) for block in ahead(audio.mono_blocks(seconds)))
         for frames, odds in vad_frames(blocks, FEATURES, device):
             middles = torch.arange(first, first := first + len(frames), dtype=torch.float64) + 0.5
             within = torch.searchsorted(starts, middles) > torch.searchsorted(ends, middles)
