@@ -11,7 +11,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-PIVOTS = (24, 256)  # in each round of elimination, how many leading configurations the rest are compared with
+# Rounds of elimination: how many leading configurations the others are compared with, and one in how many takes part
+ROUNDS = ((24, 1), (128, 4))
 
 
 def class_sizes(people: int, speakers: int) -> list[int]:
@@ -81,6 +82,7 @@ def fuse_trials(
     Among configurations with equally many talkers an array's order does not depend on the penalty, so one that another
     beats at every array never wins. The rank of each that remains is a step function of the penalty: it moves by one
     where its line crosses another's. With the trials in order of penalty, that is a running sum.
+    How many remain sets the work, so this waits for the device once for each block of frames.
 
     Args:
         penalties: (trials,), float64, ascending.
@@ -116,15 +118,18 @@ def fuse_trials(
 
 
 def _contenders(places: Tensor) -> Tensor:
-    """From ranks (frames, arrays, n), (frames, n) that is False where another is ahead at every array."""
-    rows = torch.arange(places.shape[2], device=places.device).expand(len(places), -1)
-    result, alive, totals = rows < 0, rows >= 0, places.sum(1)
-    for pivots in PIVOTS:
-        leaders = totals.gather(1, rows).where(alive, 2**62).topk(int(alive.sum(1).max()), largest=False).indices
-        rows = rows.gather(1, leaders)
+    """From ranks (frames, arrays, n), (frames, n) that is False for most of those that another leads at every array.
+
+    No size depends on the values, so that nothing waits for the device.
+    """
+    count, totals = places.shape[2], places.sum(1)
+    alive = torch.ones_like(totals, dtype=torch.bool)
+    for pivots, share in ROUNDS:
+        rows = totals.where(alive, 2**62).topk(min(count, max(pivots, count // share)), largest=False).indices
         left = places.gather(2, rows[:, None].expand(-1, places.shape[1], -1))
-        alive = (left[:, :, None] - left[:, :, :pivots, None]).amin(1).amax(1) <= 0
-    return result.scatter_(1, rows, alive)
+        unbeaten = (left[:, :, None] - left[:, :, :pivots, None]).amin(1).amax(1) <= 0
+        alive.scatter_(1, rows, alive.gather(1, rows) & unbeaten)
+    return alive
 
 
 def _fused_ranks(

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from gpuspk.device import upload
 from gpuspk.errors import UserError
 from gpuspk.io.labels.frames import frame_middles
 from gpuspk.io.timeline import Timeline
@@ -85,6 +86,6 @@ def _groups(evidence: ArrayPaperEvidence) -> Iterator[tuple[Tensor, Tensor, Tens
     scores, counts = torch.cat([-evidence.speech[..., None], evidence.voices], -1), filled.sum(1)
     for count in counts[counts > 0].unique().tolist():
         frames = (counts == count).nonzero()[:, 0]
-        frames, there = frames.to(scores.device), people[frames, :count].to(scores.device)
-        table = configurations(count, len(evidence.speakers)).to(scores.device)
+        frames, there = upload(frames, scores.device), upload(people[frames, :count], scores.device)
+        table = upload(configurations(count, len(evidence.speakers)), scores.device)
         yield frames, there, scores[:, frames[:, None], there].transpose(0, 1), table

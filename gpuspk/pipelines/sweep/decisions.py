@@ -1,12 +1,14 @@
 """Every method's decisions in many trials at once, a bounded piece at a time."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from types import SimpleNamespace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gpuspk.device import upload
 from gpuspk.memory import shrinking
 from gpuspk.ops.threads import in_threads, worth_threads
 from gpuspk.ops.tiles import tile_rows
@@ -48,21 +50,22 @@ def _pieces(evidence: Evidence, trials: Trials, settings: Settings) -> Iterator[
 
 
 def _fused(evidence: ArrayPaperEvidence, trials: Trials, settings: Settings) -> Iterator[Piece]:
-    device = evidence.speech.device
-    penalties = trials.column("vote.penalty", settings).to(device)
+    send = partial(upload, device=evidence.speech.device)
+    penalties = trials.column("vote.penalty", settings)
     standing = penalties.new_tensor(settings.vote.weights or [torch.nan]).expand(len(trials), -1)
-    weights = trials.values.get(WEIGHTS, standing).to(device)
+    weights = trials.values.get(WEIGHTS, standing)
     order = penalties.argsort()
     geometric = weights[order, 0].isnan()
     for drawn, own in enumerate((order[geometric], order[~geometric])):
         for rows in own.split(FUSED_TRIALS) if len(own) else ():
-            pieces = rank_fusion.trial_states(evidence, penalties[rows], weights[rows] if drawn else None)
-            yield from ((rows, *piece) for piece in pieces)
+            pieces = rank_fusion.trial_states(evidence, send(penalties[rows]), send(weights[rows]) if drawn else None)
+            sent = send(rows)
+            yield from ((sent, *piece) for piece in pieces)
 
 
 def _framewise(evidence: Evidence, trials: Trials, settings: Settings) -> Iterator[Piece]:
     device, (frames, positions) = evidence.speech.device, evidence.speech.shape
-    columns = {key: trials.column(key, settings).to(device) for key in sweep_ranges(settings)}
+    columns = {key: upload(trials.column(key, settings), device) for key in sweep_ranges(settings)}
     every, step = torch.arange(frames, device=device), tile_rows(1, device) // max(1, frames * positions)
     for rows in torch.arange(len(trials), device=device).split(max(1, step)) if frames * positions else ():
         vote, naming, activity = (
@@ -73,23 +76,28 @@ def _framewise(evidence: Evidence, trials: Trials, settings: Settings) -> Iterat
             case LivePaperEvidence():
                 yield rows, every, live.trial_states(evidence, vote.ratio)[None]
             case MonoEvidence():
-                named = pad(_named(evidence.identity, naming), (1, 0)).expand(positions, -1, -1)
+                named = pad(_named(evidence.identity, naming.unknown_threshold), (1, 0)).expand(positions, -1, -1)
                 yield rows, every, named.gather(2, frame_states(evidence, naming).long() + 1)
             case ArrayEvidence():
                 talks = talking(evidence, activity).permute(2, 0, 1)
-                yield rows, every, talks * _named_positions(evidence, naming, talks.any(2).T).T[..., None]
+                named = _named_positions(evidence, naming.unknown_threshold, talks.any(2).T)
+                yield rows, every, talks * named.T[..., None]
 
 
-def _named(identity: Tensor, naming: SimpleNamespace, rivals: Tensor | None = None) -> Tensor:
+def _named(identity: Tensor, thresholds: Tensor, rivals: Tensor | None = None) -> Tensor:
     """Each voice's state, (trials, voices)."""
-    speakers = voice_names(identity, naming.unknown_threshold, rivals)
+    speakers = voice_names(identity, thresholds, rivals)
     return speakers.where(speakers >= 0, identity.shape[1]).short() + 1
 
 
-def _named_positions(evidence: ArrayEvidence, naming: SimpleNamespace, spoke: Tensor) -> Tensor:
-    """Each position's state. Only those that `spoke` (trials, positions) vie for names, and few sets of them occur."""
-    states, rivals = torch.zeros_like(spoke, dtype=torch.int16), together(evidence)
+def _named_positions(evidence: ArrayEvidence, thresholds: Tensor, spoke: Tensor) -> Tensor:
+    """Each position's state. Only those that `spoke` (trials, positions) vie for names, and few sets of them occur.
+
+    Which sets these are depends on the values, so they are named on the host.
+    """
+    spoke, thresholds, identity, rivals = map(Tensor.cpu, (spoke, thresholds, evidence.identity, together(evidence)))
+    states = torch.zeros_like(spoke, dtype=torch.int16)
     for who in spoke.unique(dim=0):
-        named = _named(evidence.identity[who], naming, rivals[who][:, who])
+        named = _named(identity[who], thresholds, rivals[who][:, who])
         states[:, who] += named * (spoke == who).all(1, keepdim=True)
-    return states
+    return upload(states, evidence.speech.device)

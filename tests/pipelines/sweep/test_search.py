@@ -11,6 +11,7 @@ import torch
 from gpuspk.cli.app import main
 from gpuspk.cli.config import load_settings
 from gpuspk.errors import UserError
+from gpuspk.io.labels.frames import frame_middles
 from gpuspk.io.labels.references import Reference, load_reference
 from gpuspk.io.labels.rttm import write_rttm
 from gpuspk.io.sources import resolve_source
@@ -20,13 +21,15 @@ from gpuspk.pipelines.identify import decide, identify
 from gpuspk.pipelines.score.errors import score_timeline
 from gpuspk.pipelines.sweep import cache
 from gpuspk.pipelines.sweep.cache import cached_evidence
+from gpuspk.pipelines.sweep.decisions import count_trials
 from gpuspk.pipelines.sweep.folds import cross_validate, speaker_folds, winner
 from gpuspk.pipelines.sweep.search import find_labels, sweep
-from gpuspk.pipelines.sweep.tally import COUNTS
+from gpuspk.pipelines.sweep.tally import COUNTS, Tally
 from gpuspk.pipelines.sweep.trials import WEIGHTS, Trials, make_trials, with_values
 from gpuspk.settings import GmmSettings, Settings, SweepSettings
 from tests.hub import fill, small_models
 from tests.paper_room import room_bank, room_meeting
+from tools.pretend_card import pretend_card
 
 PAPER = Settings(device="cpu", method="paper", gmm=GmmSettings(components=16))
 PENALTY = "vote.penalty:-500:-50"
@@ -249,3 +252,18 @@ def test_someone_whom_the_meeting_file_leaves_out_is_a_stranger(bank, room, tmp_
     (meeting := room / "few.yaml").write_text((room / "monday.yaml").read_text() + "\nattendees: [Norman]\n")
     result = sweep(bank, {"monday": meeting}, relabelled(room, tmp_path), tmp_path, swept(Settings(), room, trials=2))
     assert result.metric == "open_set_detection"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="a real card is at hand")
+def test_trials_wait_for_a_card_once_for_each_kind_of_weights_and_once_for_their_counts(room, bank):
+    evidence = cached_evidence(room / "cache", bank, resolve_source(room / "monday.yaml"), PAPER)
+    trials = make_trials(swept(PAPER, room, trials=40), ["vote.penalty", WEIGHTS], len(evidence.weights))
+    reference = load_reference(room / "truth", evidence.name)
+    expected = count_trials(evidence, Tally(evidence, reference, 0, False), trials, PAPER)
+    with pretend_card() as card:
+        moved = {name: getattr(evidence, name).to("cuda") for name in ("speech", "voices", "weights")}
+        tally = Tally(evidence := replace(evidence, **moved), reference, 0, False)
+        card.waits.clear()
+        torch.testing.assert_close(count_trials(evidence, tally, trials, PAPER), expected)
+    head_counts = evidence.tracks.at(frame_middles(evidence.duration))[..., 0].isfinite().sum(1).unique()
+    assert card.waits.total() == 2 * head_counts.count_nonzero() + 1
