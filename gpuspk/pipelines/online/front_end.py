@@ -41,6 +41,9 @@ class FrontEnd:
         audio = np.concatenate([self._audio, samples.numpy()])
         waiting, ticks = self._waiting + len(samples), []
         self._waiting = 0 if last else waiting % STRIDE
+        if waiting < STRIDE and not last:
+            self._audio = audio
+            return []
         new = torch.from_numpy(audio[len(audio) - waiting : len(audio) - self._waiting])
         audio = np.pad(audio, (0, MARGIN)) if last else audio
         for odds in self._detector.push(upload(new, self._device), last):
