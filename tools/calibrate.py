@@ -17,7 +17,6 @@ from itertools import product, starmap
 from pathlib import Path
 from statistics import mean
 
-import numpy as np
 import torch
 from labelled import Enrolment, Labelled, clips, enrolment, evidence_of, is_right, label, recordings
 from regression import choice_weights, logistic_weights
@@ -97,35 +96,35 @@ def clustering_cost(recording: Labelled, links: Links | None, clustering: Cluste
 
 
 def fit_merge(kinds: Sequence[Sequence[Labelled]], calibration: EmbedderCalibration) -> EmbedderCalibration:
-    """Descent on the clusters' cost, along one or two axes at a time.
+    """Coordinate descent on the clusters' cost.
 
-    A point is the cosine needed at two reliabilities, `least`, the logarithm of `ample`, and `link`. Each kind of
-    recordings counts alike, and the first is of whole meetings.
+    A point is the cosine needed at two reliabilities, `least`, `growth` and `link`.
+    Each kind of recordings counts alike, and the first is of whole meetings.
     """
     sharpness = fit_sharpness(kinds[0], calibration.settled)
     linked = [[(own, local_links(own.segmentation, own.segments)) for own in some] for some in kinds]
     short = float(reliability(torch.tensor(2.0), calibration.settled)) ** 2
 
     def at(point: Weights) -> EmbedderCalibration:
-        brief, endless, least, ample, link = point
+        brief, endless, least, growth, link = point
         slope = (endless - brief) / (1 - short)
         merge = tuple(sharpness * weight for weight in (1, -slope, slope - endless))
         least = max(least, OUTLIERS * calibration.settled)
-        return replace(calibration, merge=merge, least=least, ample=math.exp(ample), link=link)
+        return replace(calibration, merge=merge, least=least, growth=min(growth, 1), link=link)
 
     @cache
     def cost(point: Weights) -> float:
         clustering = Clustering(at(point))
         return mean(mean(clustering_cost(*own, clustering) for own in some) for some in linked)
 
-    best, steps = (0.5 * short, 0.6, 2.0, math.log(60), 0.0), (0.04 * short, 0.04, 0.5, 0.5, 1.0)
+    best, steps = (0.5 * short, 0.6, 2.0, 0.5, 0.0), (0.04 * short, 0.04, 0.5, 0.5, 2.0)
 
     def moved(*ways: int) -> Weights:
         return tuple(round(value + way * step, 6) for value, way, step in zip(best, ways, steps, strict=True))
 
-    ways = sorted(product((0, -1, 1), repeat=len(best)), key=np.count_nonzero)
-    ways = [way for way in ways if np.count_nonzero(way) <= 2]
-    while better := next((point for point in starmap(moved, ways) if cost(point) < cost(best)), None):
+    ways = [way for way in product((0, -1, 1), repeat=len(best)) if sum(map(abs, way)) <= 1]
+    ways += [(1, 0, 0, 0, 1), (2, 0, 0, 0, 1)]  # links let brief speech of one voice merge at a higher cosine
+    while (better := min(starmap(moved, ways), key=cost)) != best:
         best = better
     lowest = cost(best)
     while cost(readier := moved(0, -1, 0, 0, 0)) < lowest + SLACK:

@@ -32,7 +32,7 @@ class EmbedderCalibration:
     match: Weights  # that recordings from two days are one person's, of `Scoring.match_terms`
     merge: Weights  # that two clusters of one recording are, of `clustering.merge_terms`
     least: float  # seconds of speech that a cluster needs to count as a voice
-    ample: float = 60.0  # seconds of all speech; less throws up fewer outliers, so that a voice needs less than `least`
+    growth: float = 0.5  # in a short recording, `least` goes with this power of all the speech
     link: float = 0.0  # log-odds added to a merge of what is one local speaker, and taken from that of two
 
 

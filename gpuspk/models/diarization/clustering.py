@@ -15,6 +15,7 @@ from gpuspk.models.speaker.scoring import Voices, reliability
 from gpuspk.ops.tiles import product
 
 AT_ONCE = 512  # more are clustered half by half
+AMPLE = 60.0  # seconds; less speech throws up fewer outliers, so that a voice needs less of it
 FINER = 1.0  # log-odds by which the threshold rises at a time while there are too few voices
 GLIMPSE = 0.5  # windows in which two clusters must meet for their local speakers to count by half
 APART = 1e6  # log-odds against one person being the main voice of two channels
@@ -77,7 +78,7 @@ class Clustering:
 
     def _cluster(self, parts: Voices, links: Links | None = None) -> Tensor:
         pairs, alone = self._pairs(parts, links), torch.arange(len(parts.seconds))
-        least = self.calibration.least * min(1, float(pairs.seconds.sum()) / self.calibration.ample) ** 0.5
+        least = self.calibration.least * min(1, float(pairs.seconds.sum()) / AMPLE) ** self.calibration.growth
         threshold = self.threshold
         while True:
             labels = alone
