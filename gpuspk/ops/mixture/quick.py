@@ -27,7 +27,7 @@ DENSE_UP_TO = 24_000 if AVX512 else 9_000  # components · dims at which dense s
 BOUND = 110.0  # on shifted log₂-densities, so that their sum neither overflows nor meets denormals
 _MARGIN = 34.0  # above the lower bound, where even 65,536 clamped components add less than 1e-5 of a sum
 _ROUNDING = 2e-6  # the most that float32 moves a log₂-density, as a share of the component's distance
-_SHARP_SCORE, SHARP_MOMENTS = 1e-4, 1e-9  # the share of sharp components from which on a frame is handed back
+_SHARP_SCORE, _SHARP_MOMENTS = 1e-4, 1e-9  # the share of sharp components from which on a frame is handed back
 _NARROW = 0 if AVX512 else 64  # components up to which BLAS's products are as fast as oneDNN's, and start sooner
 _JOINED = 64  # frames that are centred as one row, since short rows are slow
 _LIFT = 20.0  # a typical frame's shifted score, if the peaks leave room: outliers lie below
@@ -44,8 +44,8 @@ class _Shifted(NamedTuple):
     rows: Tensor  # (components, width)
     sharp: Tensor | None  # places among the rows
 
-    def densities(self, frames: Tensor, by_component: bool = False) -> tuple[Tensor, Tensor, Tensor | float]:
-        """The features, the densities (frames, components), and the sum of those of the sharp components."""
+    def densities(self, frames: Tensor, by_component: bool = False) -> tuple[Tensor, Tensor]:
+        """The features, and the densities (frames, components)."""
         features = expand(frames, self.centre, self.rows.shape[1])
         if by_component:
             logits = product(self.rows, features.T, BOUND).T
@@ -53,11 +53,11 @@ class _Shifted(NamedTuple):
             logits = blas_product(features, self.rows.T).clamp_(-BOUND, BOUND)
         else:
             logits = product(features, self.rows.T, BOUND)
-        dense = logits.exp2_()
-        return features, dense, self.of_sharp(dense)
+        return features, logits.exp2_()
 
-    def of_sharp(self, dense: Tensor) -> Tensor | float:
-        return 0.0 if self.sharp is None else dense.T.index_select(0, self.sharp).sum(0)
+    def least(self, dense: Tensor, share: float = _SHARP_MOMENTS) -> Tensor | float:
+        """For each frame, the sum of densities under which the sharp components have more than `share` of it."""
+        return 0.0 if self.sharp is None else dense.T.index_select(0, self.sharp).sum(0).div_(share)
 
 
 def is_worthwhile(frames: Tensor, mixtures: Mixtures) -> bool:
@@ -70,18 +70,18 @@ def is_worthwhile(frames: Tensor, mixtures: Mixtures) -> bool:
 def quick_log_likelihoods(frames: Tensor, mixture: Mixtures) -> tuple[Tensor, Tensor]:
     """log₂ p of frames (frames, dims), and the indices of those that must be scored again by other means."""
     model = shifted(mixture)
-    totals = model.centre.new_empty(len(frames))
+    totals, least = (model.centre.new_empty(len(frames)) for _ in range(2))
     densities = _narrow_densities(model) if len(model.rows) <= _NARROW else lambda some: model.densities(some)[1]
 
     def work(share: Sequence[Tile]) -> None:
         for _, span in share:
             dense = densities(frames[span])
-            own = torch.sum(dense, 1, out=totals[span])
+            torch.sum(dense, 1, out=totals[span])
             if model.sharp is not None:
-                served(own, model.of_sharp(dense) / _SHARP_SCORE)
+                least[span] = model.least(dense, _SHARP_SCORE)
 
-    over_tiles(work, 1, len(frames), sum(model.rows.shape) // 2, frames.device, 2 * SPLITS_WELL)
-    return _logarithms(served(totals), model.shift)
+    over_tiles(work, 1, len(frames), sum(model.rows.shape) // 3, frames.device, 3 * SPLITS_WELL)
+    return _logarithms(served(totals, 0.0 if model.sharp is None else least), model.shift)
 
 
 def _narrow_densities(model: _Shifted) -> Callable[[Tensor], Tensor]:
@@ -134,19 +134,19 @@ def quick_moments(frames: Tensor, mixture: Mixtures, weights: Tensor | None) -> 
 
 def _dense_posteriors(model: _Shifted, frames: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """For the densities P (frames, components), `served` sums and the function s -> (s · P)ᵀ @ features."""
-    features, dense, sharp = model.densities(frames)
+    features, dense = model.densities(frames)
 
     def times(shares: Tensor) -> Tensor:
         if dense.numel() > features.numel():
             return product(features.mul_(shares).T, dense).T
         return product(features.T, dense.mul_(shares * _RAISED)).T.div_(_RAISED)
 
-    return served(dense.sum(1), sharp / SHARP_MOMENTS), times
+    return served(dense.sum(1), model.least(dense)), times
 
 
 def _screened_posteriors(coarse: _Shifted, screen: Screen, frames: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """The same from the shortlisted components, and from those that cannot be screened."""
-    features, dense, sharp = coarse.densities(frames, True)
+    features, dense = coarse.densities(frames, True)
     entries, logits, least = shortlist(features, screen)
     listed = logits.clamp_(-BOUND, BOUND).exp2_()
     totals = torch.segment_reduce(listed, "sum", offsets=entries.starts, unsafe=True).add_(dense.sum(1))
@@ -157,7 +157,7 @@ def _screened_posteriors(coarse: _Shifted, screen: Screen, frames: Tensor) -> tu
         sums = embedding_bag(rows, features.mul_(shares), starts, mode="sum", per_sample_weights=values)
         return sums.index_add_(0, screen.coarse, product(dense.T, features))
 
-    return served(totals, least.exp2_() + sharp / SHARP_MOMENTS), times
+    return served(totals, least.exp2_() + coarse.least(dense)), times
 
 
 def served(totals: Tensor, least: Tensor | float = 0.0) -> Tensor:

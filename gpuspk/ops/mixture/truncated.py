@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from gpuspk.ops.mixture import statistics
-from gpuspk.ops.mixture.quick import BOUND, SHARP_MOMENTS, is_worthwhile, screened, served, shifted
+from gpuspk.ops.mixture.quick import BOUND, is_worthwhile, screened, served, shifted
 from gpuspk.ops.mixture.reference import expand
 from gpuspk.ops.mixture.screen import shortlist
 from gpuspk.ops.mixture.sparse import Entries, by_column, exceeding
@@ -50,11 +50,11 @@ def make_shortlists(frames: Tensor, mixture: Mixtures) -> Shortlists | None:
     components = len(screen.matrix)
 
     def tile(first: int) -> tuple[_Tile, Tensor, float]:
-        features, dense, sharp = coarse.densities(frames[first : first + _TILE])
+        features, dense = coarse.densities(frames[first : first + _TILE])
         entries, logits, least = shortlist(features, screen)
         listed = logits.clamp_(-BOUND, BOUND).exp2_()
         totals = torch.segment_reduce(listed, "sum", offsets=entries.starts, unsafe=True).add_(dense.sum(1))
-        totals = served(totals, least.exp2_() + sharp / SHARP_MOMENTS)  # NaN fails every comparison below
+        totals = served(totals, least.exp2_() + coarse.least(dense))  # NaN fails every comparison below
         (kept,) = (listed.numpy() > (LEAST * totals).numpy()[entries.rows]).nonzero()
         more = exceeding(dense, LEAST * totals[:, None])
         places = torch.cat([entries.places[kept], more.rows * components + screen.coarse[more.columns]]).numpy()

@@ -53,6 +53,8 @@ def gather_scores(bank: Bank, source: Meeting, speakers: Sequence[Speaker], sett
     models = speaker_models(bank, speakers, band, settings)
     block = max(1, round(settings.sizes.array_block_seconds / FRAME))
 
+    # Once so large a piece has been freed, glibc keeps each block's memory, and does not fault it in again.
+    torch.empty(31 << 20, dtype=torch.uint8)
     quiet, length = [QuietMoments(len(array.microphones), block * LENGTH, device) for array in source.arrays], 0
     for samples in ahead(source.blocks(block * FRAME)):
         length += samples[0].shape[1]
