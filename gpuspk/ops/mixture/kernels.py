@@ -20,6 +20,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.nn.functional import pad
 
+from gpuspk.memory import shrunk
 from gpuspk.ops.mixture.types import NEVER, Densities
 
 # Frames, components, warps and stages. The first of each serves small work, and fits 99 KB of shared memory.
@@ -177,9 +178,10 @@ def moments(frames: Tensor, densities: Densities, weights: Tensor | None, rest: 
     """See `reference.moments`."""
     (centre, matrix), (sets, count, _) = densities, frames.shape
     sums, likelihood = matrix.new_zeros(sets, *matrix.shape[1:], dtype=torch.float64), matrix.new_empty(sets, count)
-    weights, together = torch.ones_like(likelihood) if weights is None else weights, -(-_AT_ONCE // _whole(count))
-    for first, start in product(range(0, sets, together), range(0, count, _AT_ONCE)):
-        part = slice(first, first + together), slice(start, start + _AT_ONCE)
+    weights, most = torch.ones_like(likelihood) if weights is None else weights, shrunk(_AT_ONCE, frames.device)
+    together = max(1, most // _whole(count))
+    for first, start in product(range(0, sets, together), range(0, count, most)):
+        part = slice(first, first + together), slice(start, start + most)
         model = _model(centre, matrix if len(matrix) == 1 else matrix[part[0]])
         more, likelihood[part] = _moments(frames[part], model, weights[part], None if rest is None else rest[part])
         sums[part[0]] += more[:, : matrix.shape[1], : matrix.shape[2]]
