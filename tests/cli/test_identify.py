@@ -14,7 +14,8 @@ import yaml
 from gpuspk.batch.refresh import refresh_archive
 from gpuspk.cli.app import main
 from gpuspk.constants import RATE
-from gpuspk.io import audio, bank
+from gpuspk.io import audio
+from gpuspk.io.bank import change
 from gpuspk.io.audio import read_audio, write_audio
 from tests.archives import VOICES, killed_and_resumed, make_archive, make_bank, snapshot
 
@@ -53,7 +54,7 @@ def test_a_bank_that_cannot_be_written_gives_the_same_turns(first_run, tmp_path,
         raise PermissionError  # permissions would not stop a test that runs as root
 
     shutil.copytree(first_run / "bank", tmp_path / "bank", ignore=shutil.ignore_patterns("models"))
-    monkeypatch.setattr(bank, "FileLock", refuse)
+    monkeypatch.setattr(change, "FileLock", refuse)
     assert main(["identify", tmp_path / "bank", first_run / "archive/day 0/0.wav", "-o", tmp_path / "out"]) == 0
     assert (tmp_path / "out/0.rttm").read_text() == (first_run / "out/day 0/0.rttm").read_text()
     assert (

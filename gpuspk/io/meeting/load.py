@@ -144,10 +144,10 @@ class Meeting:
 
 
 def typical_channel(block: Tensor) -> Tensor:
-    """Of the (channels, n) that have sound, the one whose level is the median, and so is neither faint nor noisy."""
+    """The one of (channels, n) whose level is the median; if that is dead, the faintest that is not."""
     levels, order = block.norm(dim=1).sort()
     dead = (levels < NO_SOUND * levels[-1]).sum()
-    return block[order[(dead + len(block)) // 2]]
+    return block[order[dead.clamp_min(len(block) // 2)]]
 
 
 def device_meeting(name: str, path: Path, sound: Path | Samples, device: str, keep: tuple[int, ...] | None) -> Meeting:
