@@ -15,8 +15,8 @@ from gpuspk.batch.refresh import refresh_archive
 from gpuspk.cli.app import main
 from gpuspk.constants import RATE
 from gpuspk.io import audio
-from gpuspk.io.bank import change
 from gpuspk.io.audio import read_audio, write_audio
+from gpuspk.io.bank import Bank, change
 from tests.archives import VOICES, killed_and_resumed, make_archive, make_bank, snapshot
 
 
@@ -80,18 +80,18 @@ def test_a_meeting_is_named_again_without_audio_and_its_beams_follow(first_run, 
 
     assert identify() == (["Cori"], [])
     frames = Path("out/m.frames.csv").read_text()
-    bank.Bank("bank").rename("Cori", "Cy")
+    Bank("bank").rename("Cori", "Cy")
     with monkeypatch.context() as patch:
         patch.delattr(audio.Audio, "_decoded")
         assert identify("--attendees", "John") == (["unknown-1"], [])
         assert identify() == (["Cy"], [])
     assert Path("out/m.frames.csv").read_text() == frames.replace("Cori", "Cy") != frames
     assert identify("--beams") == (["Cy"], [Path("out/m.beams/Cy.flac")])
-    bank.Bank("bank").rename("Cy", "Di")
+    Bank("bank").rename("Cy", "Di")
     assert identify() == (["Di"], [Path("out/m.beams/Di.flac")])
     assert soundfile.info("out/m.beams/Di.flac").duration == 10
     shutil.rmtree("in")
-    bank.Bank("bank").remove("Di")
-    refresh_archive(bank.Bank("bank"), "out")
+    Bank("bank").remove("Di")
+    refresh_archive(Bank("bank"), "out")
     assert [*Path().glob("out/m.beams/*")] == [Path("out/m.beams/unknown-1.flac")]
     assert Path("out/m.frames.csv").read_text() == frames.replace("Cori", "unknown-1")
