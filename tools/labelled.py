@@ -101,7 +101,7 @@ def evidence_of(recording: Labelled, known: Enrolment, diarizer: Diarizer) -> Mo
 
 
 def label(path: Path, truth: Path | None, diarizer: Diarizer, frames: slice = slice(None)) -> Labelled:
-    """Of a whole recording, or of some `frames` that are cut out of it. With no `truth`, one person talks throughout."""
+    """Of a whole recording, or of some `frames` that are cut out of it. With no `truth`, it is all one person's."""
     wave = read_audio(path)
     wave = pad(wave, (0, -len(wave) % STEP))
     turns = load_reference(truth, path.stem).turns if truth else [Turn(0, len(wave) / RATE, path.stem)]

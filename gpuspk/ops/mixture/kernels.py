@@ -3,9 +3,9 @@
 As in flash attention there are two kernels. The first keeps a running log-sum over blocks of components. The second
 holds one block of components, makes its logits again and adds up the moments over a span of frames.
 
-Every product is three on tensor cores, of high and low halves in 16 bits (Ootomo and Yokota, 2022). Logits take float16,
-whose halves hold 22 bits once each frame and column is scaled into its range. Moments take bfloat16, which has float32's
-range, and whose rounding averages out over frames.
+Every product is three on tensor cores, of high and low halves in 16 bits (Ootomo and Yokota, 2022). Logits take
+float16, whose halves hold 22 bits once each frame and column is scaled into its range. Moments take bfloat16, which has
+float32's range, and whose rounding averages out over frames.
 
 Both take [y, y², 1] as a head and a tail that are each a power of two wide, so that 79 columns cost 80 and not 128.
 """
