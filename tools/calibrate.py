@@ -10,13 +10,13 @@ the enrolments of the meetings serve as recordings of one person.
 
 import argparse
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import product, starmap
 from pathlib import Path
 from statistics import mean
 
+import numpy as np
 import torch
 from labelled import Enrolment, Labelled, clips, enrolment, evidence_of, is_right, label, recordings
 from regression import choice_weights, logistic_weights
@@ -95,21 +95,30 @@ def clustering_cost(recording: Labelled, links: Links | None, clustering: Cluste
     return float(1 - right + EXTRA_VOICE * (len(held) - len(found)) + LOST_TALKER * len(people - found))
 
 
-def fit_merge(kinds: Sequence[Sequence[Labelled]], calibration: EmbedderCalibration) -> EmbedderCalibration:
-    """Coordinate descent on the clusters' cost.
+def descend(cost: Callable[[Weights], float], start: Weights, moves: Sequence[Weights]) -> Weights:
+    """Take the best of `moves`, forward or back, for as long as one helps."""
+    while True:
+        points = (np.round(np.add(start, way * np.array(move)), 6) for move in moves for way in (-1, 1))
+        if cost(best := min((tuple(point.tolist()) for point in points), key=cost)) >= cost(start):
+            return start
+        start = best
 
-    A point is the cosine needed at two reliabilities, `least`, `growth` and `link`.
-    Each kind of recordings counts alike, and the first is of whole meetings.
+
+def fit_merge(kinds: Sequence[Sequence[Labelled]], calibration: EmbedderCalibration) -> EmbedderCalibration:
+    """Each kind of recordings counts alike, and the first is of whole meetings.
+
+    `merge` is fitted without local speakers, which live meetings and arrays lack, and `link` on top of it.
     """
     sharpness = fit_sharpness(kinds[0], calibration.settled)
     linked = [[(own, local_links(own.segmentation, own.segments)) for own in some] for some in kinds]
     short = float(reliability(torch.tensor(2.0), calibration.settled)) ** 2
 
     def at(point: Weights) -> EmbedderCalibration:
-        brief, endless, least, growth, link = point
+        """From the cosine needed at two reliabilities, `least`, `growth`, a vote, and a rise of the first cosine."""
+        brief, endless, least, growth, vote, more = point
         slope = (endless - brief) / (1 - short)
         merge = tuple(sharpness * weight for weight in (1, -slope, slope - endless))
-        least = max(least, OUTLIERS * calibration.settled)
+        least, link = max(least, OUTLIERS * calibration.settled), (vote, -sharpness * more / (1 - short))
         return replace(calibration, merge=merge, least=least, growth=min(growth, 1), link=link)
 
     @cache
@@ -117,19 +126,12 @@ def fit_merge(kinds: Sequence[Sequence[Labelled]], calibration: EmbedderCalibrat
         clustering = Clustering(at(point))
         return mean(mean(clustering_cost(*own, clustering) for own in some) for some in linked)
 
-    best, steps = (0.5 * short, 0.6, 2.0, 0.5, 0.0), (0.04 * short, 0.04, 0.5, 0.5, 2.0)
-
-    def moved(*ways: int) -> Weights:
-        return tuple(round(value + way * step, 6) for value, way, step in zip(best, ways, steps, strict=True))
-
-    ways = [way for way in product((0, -1, 1), repeat=len(best)) if sum(map(abs, way)) <= 1]
-    ways += [(1, 0, 0, 0, 1), (2, 0, 0, 0, 1)]  # links let brief speech of one voice merge at a higher cosine
-    while (better := min(starmap(moved, ways), key=cost)) != best:
-        best = better
+    steps = np.diag([0.04 * short, 0.04, 0.5, 0.5, 2.0, 0.04 * short])
+    best = descend(cost, (0.5 * short, 0.6, 2.0, 0.5, 0.0, 0.0), steps[:3])
     lowest = cost(best)
-    while cost(readier := moved(0, -1, 0, 0, 0)) < lowest + SLACK:
+    while cost(readier := tuple(np.round(best - steps[1], 6).tolist())) < lowest + SLACK:
         best = readier
-    return at(best)
+    return at(descend(cost, best, [*steps[3:], *(steps[4] + times * steps[5] for times in (1, 2, 3))]))
 
 
 def fit_match(tuning: Tuning, scoring: Scoring) -> Weights:

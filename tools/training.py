@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
-from muon import Muon
 from safetensors.torch import save_file
 from torch import Generator, Tensor, nn
 from torch.nn.functional import normalize
@@ -27,7 +26,7 @@ from gpuspk.simulation.voices import change_speed, change_tract
 log = logging.getLogger(__name__)
 SAMPLES = 14 * RATE  # of a voice
 GRAIN = 3200  # samples: the lengths from which voices are resampled are multiples of this
-PEAK_RATE, WARM_UP = 5e-3, 0.05
+PEAK_RATE, WARM_UP = 4e-3, 0.05
 AT_ONCE = 4  # batches that a GPU simulates together, since that takes many small operations
 SMALLER, ECHOES, KEPT = 8, 4, 400  # on a CPU: how much smaller a batch is, how often an example serves, batches kept
 
@@ -97,17 +96,19 @@ def fit(network: nn.Module, losses: Callable[[], Tensor], seconds: float, path: 
         network.set_submodule(name, nn.Sequential(convolution, nn.BatchNorm2d(convolution.out_channels)))
     network.to(resolve_device(), memory_format=torch.channels_last)
     kernels, rest = ([part for part in network.parameters() if (part.ndim > 1) == many] for many in (True, False))
-    optimisers = Muon(kernels), torch.optim.Adam(rest, fused=True)
+    optimiser = torch.optim.AdamW([{"params": kernels}, {"params": rest, "weight_decay": 0}], fused=True)
+    optimiser.param_groups[0]["weight_decay"] = 0.1
     losses()  # loads the libraries, before the clock starts
+    peak = PEAK_RATE if kernels[0].is_cuda else PEAK_RATE / 2
     began, history = time.monotonic(), []
     while (done := (time.monotonic() - began) / seconds) < 1:
+        for group in optimiser.param_groups:
+            group["lr"] = peak * min(done / WARM_UP, (1 + math.cos(math.pi * done)) / 2)
         history.append((found := losses()).detach())
-        network.zero_grad()
+        optimiser.zero_grad()
         found.sum().backward()
         if clip_grad_norm_(network.parameters(), 2.0).isfinite():
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = PEAK_RATE * min(done / WARM_UP, (1 + math.cos(math.pi * done)) / 2)
-                optimiser.step()
+            optimiser.step()
         if len(history) % 500 == 0:
             log.info("step %d: losses %s", len(history), torch.stack(history[-500:]).nanmean(0).cpu().numpy().round(4))
     network.eval()

@@ -33,7 +33,7 @@ class EmbedderCalibration:
     merge: Weights  # that two clusters of one recording are, of `clustering.merge_terms`
     least: float  # seconds of speech that a cluster needs to count as a voice
     growth: float = 0.5  # in a short recording, `least` goes with this power of all the speech
-    link: float = 0.0  # log-odds added to a merge of what is one local speaker, and taken from that of two
+    link: Weights = (0.0, 0.0)  # what local speakers add to the odds of a merge, of `clustering.link_terms`
 
 
 def backend_file(name: str) -> Path:

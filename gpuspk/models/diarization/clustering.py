@@ -34,6 +34,12 @@ class Links(NamedTuple):
     same: Tensor  # those in which they are one local speaker
 
 
+def link_terms(links: Links, seconds: Tensor, settled: float) -> Tensor:
+    """(clusters, clusters, 2): the windows' mean vote, and how unreliable the two embeddings are together."""
+    sure = reliability(seconds, settled)
+    return torch.stack([(2 * links.same - links.met) / (links.met + GLIMPSE), 1 - sure[:, None] * sure], -1)
+
+
 @dataclass(frozen=True)
 class Clustering:
     calibration: EmbedderCalibration
@@ -137,10 +143,9 @@ class _Linked(Pairs):
     links: Links
 
     def odds(self, labels: Tensor) -> Tensor:
-        """Windows overlap and err alike, so it is their mean that counts."""
         members = one_hot(labels).double()
-        met, same = (members.T @ own @ members for own in self.links)
-        prior = self.calibration.link * (2 * same - met) / (met + GLIMPSE)
+        links = Links(*(members.T @ own @ members for own in self.links))
+        prior = weighted(link_terms(links, self.seconds @ members, self.calibration.settled), self.calibration.link)
         return super().odds(labels) + (prior + prior.T) / 2
 
 

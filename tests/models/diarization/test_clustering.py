@@ -46,6 +46,6 @@ def test_the_count_stays_within_its_bounds(fewest, spare, seed):
 def test_local_speakers_settle_a_close_call(cosine, one_local_speaker, voices):
     parts = Voices.of(torch.tensor([[1, 0], [cosine, (1 - cosine**2) ** 0.5]]), torch.full((2,), 2.0))
     met = torch.full((2, 2), 2.0).double()
-    clustering = Clustering(replace(CALIBRATION, link=2))
+    clustering = Clustering(replace(CALIBRATION, link=(2, 0)))
     assert len(clustering(parts).unique()) == 3 - voices
     assert len(clustering(parts, Links(met, met if one_local_speaker else met.diag().diag())).unique()) == voices
