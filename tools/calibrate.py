@@ -131,7 +131,7 @@ def fit_merge(kinds: Sequence[Sequence[Labelled]], calibration: EmbedderCalibrat
     lowest = cost(best)
     while cost(readier := tuple(np.round(best - steps[1], 6).tolist())) < lowest + SLACK:
         best = readier
-    return at(descend(cost, best, [*steps[3:], *(steps[4] + times * steps[5] for times in (1, 2, 3))]))
+    return at(descend(cost, best, [*steps[2:], *(steps[4] + times * steps[5] for times in (1, 2, 3))]))
 
 
 def fit_match(tuning: Tuning, scoring: Scoring) -> Weights:
