@@ -15,7 +15,7 @@ from gpuspk.models.speaker.scoring import Voices, reliability
 from gpuspk.ops.tiles import product
 
 AT_ONCE = 512  # more are clustered half by half
-AMPLE = 60.0  # seconds; less speech throws up fewer outliers, so that a voice needs less of it
+AMPLE = 60.0  # seconds; less speech throws up fewer outliers, so a voice needs less of it, and local speakers help
 FINER = 1.0  # log-odds by which the threshold rises at a time while there are too few voices
 GLIMPSE = 0.5  # windows in which two clusters must meet for their local speakers to count by half
 APART = 1e6  # log-odds against one person being the main voice of two channels
@@ -80,7 +80,7 @@ class Clustering:
 
     def _pairs(self, parts: Voices, links: Links | None = None) -> "Pairs":
         known = product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double(), self.calibration
-        return _Linked(*known, links) if links else Pairs(*known)
+        return _Linked(*known, links) if links and known[1].sum() < AMPLE else Pairs(*known)
 
     def _cluster(self, parts: Voices, links: Links | None = None) -> Tensor:
         pairs, alone = self._pairs(parts, links), torch.arange(len(parts.seconds))
