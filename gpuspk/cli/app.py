@@ -5,8 +5,6 @@ is filled from the overrides. `get_settings` takes a function that gives them, f
 It imports torch, and all that needs torch, in its body. The module's `GROUPS` chooses groups that are left unsaid.
 """
 
-import atexit
-import gc
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -176,8 +174,6 @@ def build_app(names: Sequence[str] = COMMANDS) -> typer.Typer:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    if argv is None:
-        atexit.register(gc.freeze)  # else Python's last collections walk all of torch, for half a second
     words = [str(word) for word in (sys.argv[1:] if argv is None else argv)]
     if words[:1] in (["-m"], ["--multirun"]):  # where a Hydra app takes it
         words[:2] = words[1::-1]
