@@ -80,7 +80,7 @@ class Clustering:
 
     def _pairs(self, parts: Voices, links: Links | None = None) -> "Pairs":
         known = product(parts.sums, parts.sums.T).cpu().double(), parts.seconds.cpu().double(), self.calibration
-        return _Linked(*known, links) if links and known[1].sum() < AMPLE else Pairs(*known)
+        return _Linked(*known, links) if links else Pairs(*known)
 
     def _cluster(self, parts: Voices, links: Links | None = None) -> Tensor:
         pairs, alone = self._pairs(parts, links), torch.arange(len(parts.seconds))

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gpuspk.constants import RATE
-from gpuspk.models.diarization.clustering import Links
+from gpuspk.models.diarization.clustering import AMPLE, Links
 from gpuspk.models.segmentation.segmenter import STEP, Segmentation
 from gpuspk.models.speaker.embedder import SEGMENT
 from gpuspk.ops.sliding import half_overlapping
@@ -71,8 +71,8 @@ def cut_segments(segmentation: Segmentation) -> Segments:
 
 
 def local_links(segmentation: Segmentation, segments: Segments) -> Links | None:
-    """A segment counts in a window by its share there, and the less if it is under a second."""
-    if segmentation.local is None:
+    """None for ample speech. A segment counts in a window by its share there, and the less if it is under a second."""
+    if segmentation.local is None or segments.seconds.double().sum() >= AMPLE:
         return None
     local = segmentation.local.cpu()
     owners = half_overlapping(segments.owners(len(segmentation.speech)), local.shape[1])
